@@ -1,0 +1,3 @@
+//! Federated learning between organisations, in one binary.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The partitioned key-value table and its kernels.

@@ -1,0 +1,5 @@
+//! Ciphers, packing and seeds.
+
+mod seed;
+
+pub use seed::Seed;

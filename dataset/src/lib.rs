@@ -1,0 +1,1 @@
+//! Readers, schemas and the training matrix.

@@ -1,0 +1,1 @@
+//! Intersection, learners and metrics.
