@@ -1,0 +1,83 @@
+//! Powers of one base modulo m², from tables.
+//!
+//! Each window of an exponent has its own table, so a power takes no squaring. An entry a − b·m is
+//! stored as a·(1 − β·m). The βs of a product simply add up, which leaves one digit to multiply by.
+
+use crypto_bigint::BoxedUint;
+use zeroize::ZeroizeOnDrop;
+
+use super::batch::field;
+use super::{Batch, ENTRIES, LANES, Pair, Ring, Row, WINDOW};
+
+/// The powers base^(entry·64^window), for exponents as long as m.
+#[derive(ZeroizeOnDrop)]
+pub(crate) struct FixedBase {
+    tables: Vec<Box<[Row]>>,
+}
+
+impl FixedBase {
+    /// Tables for the residue in the first lane of `base`, or `None` if it has no inverse.
+    pub(crate) fn new(ring: &mut Ring<'_>, mut base: Pair) -> Option<Self> {
+        let windows = (ring.modulus.bits() as usize).div_ceil(WINDOW);
+        let limbs = ring.modulus.digit_limbs();
+        let mut tables = Vec::with_capacity(windows);
+        while tables.len() < windows {
+            // Each lane fills the table of one window.
+            let used = LANES.min(windows - tables.len());
+            let mut bases = ring.modulus.one(used);
+            for lane in 0..used {
+                bases.copy_lane(lane, &base, 0);
+                (0..WINDOW).for_each(|_| ring.square(&mut base));
+            }
+            let entries = ring.progression(ring.modulus.one(used), &bases, ENTRIES);
+            let inverses = ring.invert(&entries)?;
+            // The low digit of an inverse is R²/a, so this is β·R for β = b/a.
+            let beta =
+                |(entry, inverse): (&Pair, &Pair)| ring.digit_product(&entry.high, &inverse.low);
+            let betas: Vec<Batch> = entries.iter().zip(&inverses).map(beta).collect();
+            for lane in 0..used {
+                let mut table = vec![Row::default(); 2 * limbs * ENTRIES / LANES];
+                for (index, (entry, beta)) in entries.iter().zip(&betas).enumerate() {
+                    for (limb, row) in entry.low.rows.iter().chain(&beta.rows).enumerate() {
+                        table[(limb * ENTRIES + index) / LANES].0[index % LANES] = row.0[lane];
+                    }
+                }
+                tables.push(table.into());
+            }
+        }
+        Some(Self { tables })
+    }
+
+    /// Multiplies each residue by the base to its own secret exponent, eight exponents to a pair.
+    pub(crate) fn multiply(
+        &self,
+        ring: &mut Ring<'_>,
+        values: &mut [Pair],
+        exponents: &[BoxedUint],
+    ) {
+        let limbs = ring.modulus.digit_limbs();
+        let mut betas: Vec<_> = values.iter().map(|x| Batch::zero(limbs, x.used())).collect();
+        let mut digit = Batch::zero(limbs, LANES);
+        // Windows are the outer loop so that a table is fetched from memory once for all the values.
+        for (window, table) in self.tables.iter().enumerate() {
+            for ((x, beta), exponents) in
+                values.iter_mut().zip(&mut betas).zip(exponents.chunks(LANES))
+            {
+                let mut index = Row::default();
+                for (index, exponent) in index.0.iter_mut().zip(exponents) {
+                    *index = field(exponent.as_words(), window * WINDOW, WINDOW);
+                }
+                digit.used = x.used();
+                ring.back_end.look_up(table, &index, &mut digit, beta);
+                ring.scale(x, &digit);
+            }
+        }
+        for (x, beta) in values.iter_mut().zip(&betas) {
+            let mut carried = Batch::zero(limbs, x.used());
+            carried.add(beta);
+            // (a − b·m)(1 − β·m) ≡ a − (b + a·β)·m
+            let product = ring.digit_product(&x.low, &carried);
+            x.high.add(&product);
+        }
+    }
+}

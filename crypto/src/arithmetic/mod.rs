@@ -1,0 +1,66 @@
+//! Arithmetic modulo a square, on eight independent numbers at once.
+//!
+//! A [`BackEnd`] supplies two operations: a Montgomery product and a table look-up. The back ends
+//! agree bit for bit, so everything above them is written once, and what one stores another reads.
+//! No operation branches on, or indexes by, the numbers that it works on.
+
+mod batch;
+mod fixed_base;
+mod modulus;
+mod portable;
+mod ring;
+
+use std::sync::LazyLock;
+
+pub(crate) use batch::{Batch, LANES, Pair, Row};
+pub(crate) use fixed_base::FixedBase;
+pub(crate) use modulus::Modulus;
+pub(crate) use ring::Ring;
+
+/// The bits of an exponent that one look-up covers.
+const WINDOW: usize = 6;
+
+/// The entries of a table.
+const ENTRIES: usize = 1 << WINDOW;
+
+/// What a Montgomery product reduces.
+#[derive(Clone, Copy)]
+pub(crate) enum Terms<'a> {
+    /// a·b
+    Product(&'a Batch, &'a Batch),
+    /// a²
+    Square(&'a Batch),
+    /// carry + a·b
+    Carried(&'a Batch, &'a Batch),
+    /// carry + 2·a·b
+    CarriedTwice(&'a Batch, &'a Batch),
+    /// carry + a·b + c·d
+    CarriedSum([&'a Batch; 4]),
+}
+
+/// The operations that depend on the processor.
+pub(crate) trait BackEnd: Sync {
+    fn name(&self) -> &'static str;
+
+    /// Sets `out` to (terms + q·m) / R, and `carry` to q, the number below R that makes the
+    /// division exact. Only the lanes that `out` uses need be computed.
+    fn reduce(&self, modulus: &Modulus, terms: Terms<'_>, carry: &mut Batch, out: &mut Batch);
+
+    /// Sets each lane of `first` to the first number of the entry that `index` names, and adds the
+    /// second to `sum` without carrying. The table holds limb 0 of every entry, then limb 1, and so
+    /// on through both numbers. All of it is read, whatever the index.
+    fn look_up(&self, table: &[Row], index: &Row, first: &mut Batch, sum: &mut Batch);
+}
+
+/// The fastest back end of this processor, unless `COFIT_PORTABLE=1` asks for the portable one.
+pub(crate) fn chosen() -> &'static dyn BackEnd {
+    static CHOSEN: LazyLock<&dyn BackEnd> = LazyLock::new(|| {
+        let forced = std::env::var_os("COFIT_PORTABLE").is_some_and(|value| value == "1");
+        accelerated().filter(|_| !forced).unwrap_or(&portable::Portable)
+    });
+    *CHOSEN
+}
+
+fn accelerated() -> Option<&'static dyn BackEnd> {
+    None
+}

@@ -1,0 +1,75 @@
+//! Many signed values in one plaintext, which is the sum of valueᵢ·2^(i·slot_bits) modulo n.
+
+use crypto_bigint::{BoxedUint, Resize};
+
+use super::{Ciphertexts, PublicKey};
+use crate::arithmetic::LANES;
+use crate::{Error, Result};
+
+pub(super) fn check_slot_bits(slot_bits: u32) -> Result<()> {
+    (1..i128::BITS).contains(&slot_bits).then_some(()).ok_or(Error::SlotBits(slot_bits))
+}
+
+impl PublicKey {
+    /// How many values one compressed ciphertext holds, for slots of 1 to 127 bits.
+    pub fn slots(&self, slot_bits: u32) -> usize {
+        ((self.bits() - 1) / slot_bits.clamp(1, i128::BITS)) as usize
+    }
+
+    /// Packs the plaintexts, in order, [`slots`](Self::slots) to a ciphertext.
+    ///
+    /// Each must be smaller in size than 2^(slot_bits − 1), or it spills into its neighbour.
+    pub fn compress(&self, ciphertexts: &Ciphertexts, slot_bits: u32) -> Ciphertexts {
+        let (len, slots) = (ciphertexts.len(), self.slots(slot_bits));
+        let mut packed = Ciphertexts::blank(&self.n, len.div_ceil(slots));
+        if check_slot_bits(slot_bits).is_err() {
+            return packed;
+        }
+        let mut ring = self.ring();
+        for start in (0..packed.len()).step_by(LANES) {
+            let used = LANES.min(packed.len() - start);
+            let values_in = |slot: usize| {
+                let mut values = self.n.one(used);
+                let indices = (start * slots + slot..len).step_by(slots);
+                for (lane, index) in indices.take(used).enumerate() {
+                    values.load(lane, ciphertexts.0.get(index, self.n.record_bytes()));
+                }
+                values
+            };
+            // Horner's rule. Squaring a ciphertext doubles its plaintext.
+            let top = slots.min(len - start * slots) - 1;
+            let mut sums = values_in(top);
+            for slot in (0..top).rev() {
+                (0..slot_bits).for_each(|_| ring.square(&mut sums));
+                ring.multiply(&mut sums, &values_in(slot));
+            }
+            packed.set_pair(start, &sums);
+        }
+        packed
+    }
+
+    /// The `count` values in a plaintext, which must hold nothing else.
+    pub(super) fn unpack(
+        &self,
+        plaintext: &BoxedUint,
+        slot_bits: u32,
+        count: usize,
+    ) -> Result<Vec<i128>> {
+        // Half a slot's range, added to every slot, makes each positive so that none borrows.
+        let half = 1u128 << (slot_bits - 1);
+        let slot = BoxedUint::from(half).resize(self.bits());
+        let zero = BoxedUint::zero_with_precision(self.bits());
+        let bias = (0..count).fold(zero, |bias, _| bias.wrapping_shl_vartime(slot_bits) | &slot);
+        let mut rest = plaintext.add_mod(&bias, self.n.value().as_nz_ref());
+        let mut in_range = true;
+        let next = |_| {
+            let words = rest.as_words();
+            let biased = (u128::from(words[0]) | u128::from(words[1]) << 64) & (2 * half - 1);
+            in_range &= biased != 0;
+            rest.wrapping_shr_assign_vartime(slot_bits);
+            biased as i128 - half as i128
+        };
+        let values = (0..count).map(next).collect();
+        (in_range & rest.is_zero().to_bool()).then_some(values).ok_or(Error::Range)
+    }
+}
