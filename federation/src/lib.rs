@@ -1,1 +1,21 @@
 //! Typed channels between parties.
+//!
+//! A protocol sends [`Message`]s over the [`Link`]s of a [`Session`]. The session cuts them into numbered,
+//! checksummed chunks and posts those to the peer's bounded mailbox, over TLS or, in tests, in memory.
+
+mod error;
+mod link;
+mod mailbox;
+#[cfg(any(test, feature = "testing"))]
+pub mod memory;
+mod session;
+mod wire;
+
+pub use error::{Error, Result};
+pub use link::{Guest, Host, Link, Message};
+pub use session::Session;
+
+/// Locks `mutex`. No update in this crate is left half done by a panic, so poison means nothing here.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,89 @@
+//! All parties in one process, for tests. Chunks and mailboxes are the same as over the network.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use computing::Cancel;
+
+use crate::error::Result;
+use crate::mailbox::{Mailbox, not_a_peer};
+use crate::session::{Parts, Session, Transport};
+use crate::wire::{self, Ending, Frame, Reply, SessionId, Signal};
+
+/// A whole encoded message on its way.
+pub struct Tapped<'a> {
+    /// The sender.
+    pub from: &'a str,
+    /// The receiver.
+    pub to: &'a str,
+    /// The message's [`NAME`](crate::Message::NAME).
+    pub name: &'a str,
+    /// Its postcard encoding, which the tap may change.
+    pub body: &'a mut Vec<u8>,
+}
+
+type Tap = Arc<dyn Fn(Tapped<'_>) + Send + Sync>;
+
+/// Settings shared by all the parties.
+#[derive(Clone)]
+pub struct Options {
+    /// Ends every wait.
+    pub cancel: Cancel,
+    /// How long a receive lasts. There are no heartbeats in memory, so parties that wait for each other fail.
+    pub deadline: Duration,
+    /// Sees, and may change, each message.
+    pub tap: Option<Tap>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Options { cancel: Cancel::default(), deadline: Duration::from_secs(120), tap: None }
+    }
+}
+
+/// A session for each of `parties`, in that order, each linked to all the others.
+pub fn sessions(parties: &[&str], options: Options) -> Vec<Session> {
+    let peers_of = |me| parties.iter().copied().filter(move |&party| party != me);
+    let mailboxes: BTreeMap<_, _> =
+        parties.iter().map(|&me| (me, Arc::new(Mailbox::new(peers_of(me))))).collect();
+    let open = |&me: &_| {
+        let peers = peers_of(me).map(|peer| (peer.to_owned(), mailboxes[peer].clone())).collect();
+        let parts = Parts {
+            id: SessionId { job: String::new(), attempt: 0 },
+            me: str::to_owned(me),
+            mailbox: mailboxes[me].clone(),
+            transport: Box::new(Memory { me: str::to_owned(me), peers, tap: options.tap.clone() }),
+            cancel: options.cancel.clone(),
+            patience: options.deadline,
+        };
+        Session::open(parts, peers_of(me))
+    };
+    parties.iter().map(open).collect()
+}
+
+struct Memory {
+    me: String,
+    peers: BTreeMap<String, Arc<Mailbox>>,
+    tap: Option<Tap>,
+}
+
+impl Transport for Memory {
+    fn post(&self, peer: &str, frame: &[u8], _check: &dyn Fn() -> Result<()>) -> Result<Reply> {
+        let mailbox = self.peers.get(peer).ok_or_else(|| not_a_peer(peer))?;
+        Ok(wire::unseal(frame)
+            .map_or(Reply::Damaged, |frame: Frame| mailbox.accept(&self.me, frame.signal)))
+    }
+
+    fn end(&self, ending: Ending) {
+        for mailbox in self.peers.values() {
+            mailbox.accept(&self.me, Signal::End(ending.clone()));
+        }
+    }
+
+    fn inspect(&self, peer: &str, name: &str, body: &mut Vec<u8>) {
+        if let Some(tap) = &self.tap {
+            tap(Tapped { from: &self.me, to: peer, name, body });
+        }
+    }
+}
