@@ -1,1 +1,19 @@
 //! Readers, schemas and the training matrix.
+//!
+//! A user's file becomes a [`Dataset`]: a [`Schema`] and a table of [`Rows`], whose numbers lie in
+//! a [`Matrix`]. Results go back to the user as an [`Output`].
+
+mod error;
+mod formula;
+mod matrix;
+mod options;
+mod output;
+mod rows;
+mod schema;
+
+pub use error::{Error, Result};
+pub use matrix::{Matrix, SortedColumns};
+pub use options::ReadOptions;
+pub use output::{Cells, Output, Values};
+pub use rows::{Dataset, Rows};
+pub use schema::{Field, Kind, Label, Schema};

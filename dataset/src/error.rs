@@ -1,0 +1,27 @@
+//! What can go wrong with data.
+
+/// The text may quote the user's cells, so it is for the data's owner and never for a peer.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// One line of the file is at fault.
+    #[error("line {line}: {problem}")]
+    Line {
+        /// Counted from 1, as an editor does.
+        line: u64,
+        /// The cause, and what settles it.
+        problem: String,
+    },
+    /// The file as a whole, an option or an array is at fault.
+    #[error("{0}")]
+    Invalid(String),
+    /// The system could not read or write.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// The table could not be stored or read, or the work was cancelled.
+    #[error(transparent)]
+    Computing(#[from] computing::Error),
+}
+
+/// A result with this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
