@@ -3,16 +3,25 @@
 //! A protocol sends [`Message`]s over the [`Link`]s of a [`Session`]. The session cuts them into numbered,
 //! checksummed chunks and posts those to the peer's bounded mailbox, over TLS or, in tests, in memory.
 
+mod client;
 mod error;
+mod identity;
 mod link;
 mod mailbox;
 #[cfg(any(test, feature = "testing"))]
 pub mod memory;
+mod network;
+mod server;
 mod session;
+#[cfg(test)]
+mod tests;
+mod tls;
 mod wire;
 
 pub use error::{Error, Result};
+pub use identity::{Card, Identity, check_name};
 pub use link::{Guest, Host, Link, Message};
+pub use network::{Control, Network};
 pub use session::Session;
 
 /// Locks `mutex`. No update in this crate is left half done by a panic, so poison means nothing here.

@@ -4,6 +4,12 @@
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+/// The version of everything in this file, and of the routes of the peer port. It is part of each URL.
+pub(crate) const VERSION: u32 = 1;
+
+/// The most bytes in the body of a request or a response on the peer port.
+pub(crate) const BODY_BYTES: usize = 4 << 20;
+
 /// The most bytes of a message in one chunk.
 pub(crate) const CHUNK_BYTES: usize = 1 << 20;
 

@@ -1,0 +1,174 @@
+//! Requests to one peer's port, and what to tell the operator when they fail.
+
+use std::error::Error as StdError;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Bytes;
+use reqwest::{StatusCode, Url};
+use rustls::AlertDescription;
+
+use crate::error::{Error, Result};
+use crate::identity::{Card, Certificate, Identity};
+use crate::wire::{self, BODY_BYTES, Reply, VERSION};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Shorter than the time after which firewalls tend to forget an idle connection without a word.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A pinned peer, and the open connections to it.
+pub(crate) struct Peer {
+    name: String,
+    url: Url,
+    pub certificate: Certificate,
+    identity: Arc<Identity>,
+    http: reqwest::Client,
+}
+
+impl Peer {
+    pub(crate) fn new(identity: Arc<Identity>, card: &Card) -> Result<Self> {
+        let (url, certificate) = card.parse()?;
+        let http = reqwest::Client::builder()
+            .tls_backend_preconfigured(crate::tls::client_config(&identity, &certificate))
+            .https_only(true)
+            .http1_only()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .tcp_nodelay(true)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .build()
+            .map_err(|error| {
+                Error::Invalid(format!("cannot make a client for {}: {error}", card.name))
+            })?;
+        Ok(Peer { name: card.name.clone(), url, certificate, identity, http })
+    }
+
+    /// Posts one frame of a session.
+    pub(crate) async fn post_frame(&self, frame: Bytes, timeout: Duration) -> Result<Reply> {
+        Ok(wire::unseal(&self.post("frame", frame, timeout).await?).unwrap_or(Reply::Damaged))
+    }
+
+    pub(crate) async fn post(
+        &self,
+        route: &str,
+        body: Bytes,
+        timeout: Duration,
+    ) -> Result<Vec<u8>> {
+        let (me, peer) = (self.identity.name(), &self.name);
+        for (owner, certificate) in [(me, &self.identity.certificate), (peer, &self.certificate)] {
+            if let Some(lapse) = certificate.lapse() {
+                return Err(
+                    self.unreachable(format!("the certificate of {owner} {lapse}"), renew(owner))
+                );
+            }
+        }
+        let request = self
+            .http
+            .post(format!("{}federation/{VERSION}/{route}", self.url))
+            .body(body)
+            .timeout(timeout);
+        let mut response = request.send().await.map_err(|error| self.explain(&error))?;
+        let mut answer = Vec::new();
+        while let Some(bytes) = response.chunk().await.map_err(|error| self.explain(&error))? {
+            if answer.len() + bytes.len() > BODY_BYTES {
+                return Err(Error::protocol(
+                    peer,
+                    format!("its answer is over the limit of {BODY_BYTES} bytes"),
+                ));
+            }
+            answer.extend_from_slice(&bytes);
+        }
+        match response.status() {
+            StatusCode::OK => Ok(answer),
+            status => Err(self.explain_status(status, &answer)),
+        }
+    }
+
+    pub(crate) fn explain_status(&self, status: StatusCode, answer: &[u8]) -> Error {
+        let version = str::from_utf8(answer).ok().and_then(|text| text.parse::<u32>().ok());
+        match (status, version) {
+            (StatusCode::FORBIDDEN, _) => self.does_not_know_us(),
+            (StatusCode::UPGRADE_REQUIRED, Some(theirs)) => self.unreachable(
+                format!(
+                    "it speaks version {theirs} of the protocol, and {} version {VERSION}",
+                    self.identity.name()
+                ),
+                "run the same release of cofit at both parties".to_owned(),
+            ),
+            _ => self.unreachable(
+                format!("it answered with HTTP status {status}"),
+                format!("an operator at {} can look in the log of `cofit serve`", self.name),
+            ),
+        }
+    }
+
+    fn explain(&self, error: &reqwest::Error) -> Error {
+        let (me, peer) = (self.identity.name(), &self.name);
+        let url = self.url.as_str().trim_end_matches('/');
+        let check_url =
+            format!("check that the URL on the card of {peer} is that of its peer port");
+        let check_server = format!(
+            "check that `cofit serve` runs at {peer}, and that the URL on its card is right"
+        );
+        let root = root_cause(error);
+        let (cause, help) = match root.downcast_ref::<rustls::Error>() {
+            Some(rustls::Error::AlertReceived(AlertDescription::AccessDenied)) => {
+                return self.does_not_know_us();
+            }
+            Some(rustls::Error::AlertReceived(AlertDescription::CertificateExpired)) => (
+                format!("by its clock, the certificate of {me} has expired or is not valid yet"),
+                renew(me),
+            ),
+            Some(rustls::Error::InvalidCertificate(_)) => (
+                format!("the certificate at {url} is not the one on its card"),
+                format!("{check_url}; if {peer} has a new card, add it with `cofit peer add`"),
+            ),
+            Some(other) => {
+                (format!("{url} does not speak TLS as a peer port does ({other})"), check_url)
+            }
+            None if error.is_timeout() => (
+                format!("{url} did not answer in time"),
+                format!("{check_server}, and that no firewall is in the way"),
+            ),
+            None if root.downcast_ref().map(io::Error::kind)
+                == Some(io::ErrorKind::ConnectionRefused) =>
+            {
+                (format!("{url} refused the connection"), check_server)
+            }
+            None => (format!("the connection to {url} failed ({root})"), check_server),
+        };
+        self.unreachable(cause, help)
+    }
+
+    fn does_not_know_us(&self) -> Error {
+        let (me, peer) = (self.identity.name(), &self.name);
+        self.unreachable(
+            format!("{peer} does not know the certificate of {me}"),
+            format!("send the card.json of {me} to {peer}, where an operator can run `cofit peer add card.json`"),
+        )
+    }
+
+    fn unreachable(&self, cause: String, help: String) -> Error {
+        Error::Unreachable { peer: self.name.clone(), cause, help }
+    }
+}
+
+fn renew(party: &str) -> String {
+    format!(
+        "check the clocks; if they are right, {party} needs a new certificate, and its peers need its new card"
+    )
+}
+
+/// The innermost error. `io::Error::source` skips the error that it wraps, which is where rustls puts its own.
+fn root_cause<'a>(mut error: &'a (dyn StdError + 'static)) -> &'a (dyn StdError + 'static) {
+    loop {
+        let wrapped = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref);
+        match wrapped.map(|inner| inner as &(dyn StdError + 'static)).or(error.source()) {
+            Some(inner) => error = inner,
+            None => return error,
+        }
+    }
+}

@@ -1,0 +1,253 @@
+//! A party's place on the network: its peer port, its pinned peers, and the sessions that run over them.
+
+use std::collections::BTreeMap;
+use std::net::TcpListener;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::body::Bytes;
+use computing::Cancel;
+
+use crate::client::Peer;
+use crate::error::{Error, Result};
+use crate::identity::{Card, Identity};
+use crate::lock;
+use crate::mailbox::Mailbox;
+use crate::server::{self, Port};
+use crate::session::{Parts, Session, TICK, Transport};
+use crate::wire::{self, BODY_BYTES, Ending, Frame, Reply, SessionId, Signal};
+
+/// The deadline of each of the two requests of a call.
+const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// How long a peer is tried when it is told that a session has ended. If it misses that, its next heartbeat tells it.
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// A greeting that fails sooner than this is tried once more.
+const QUICK_FAILURE: Duration = Duration::from_secs(2);
+
+const SLOWEST_HEARTBEAT: Duration = Duration::from_secs(5);
+
+/// Answers the calls that peers make outside any session, such as the offer of a job.
+pub trait Control: Send + Sync + 'static {
+    /// Answers with at most 4 MiB. `from` is proved by the caller's certificate. Runs on a thread that may block.
+    fn handle(&self, from: &str, body: &[u8]) -> Vec<u8>;
+}
+
+/// The peer port, and the clients for pinned peers, all over mutual TLS 1.3.
+///
+/// Calls and sessions block their thread, so use them outside the runtime's workers.
+#[derive(Clone)]
+pub struct Network(Arc<Inner>);
+
+struct Inner {
+    identity: Arc<Identity>,
+    port: Arc<Port>,
+    server: server::Handle,
+    peers: Mutex<BTreeMap<String, Arc<Peer>>>,
+    runtime: tokio::runtime::Handle,
+    patience: Duration,
+    stopped: Cancel,
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.server.shutdown();
+    }
+}
+
+impl Network {
+    /// Starts to serve `listener` on the current tokio runtime. `patience` is how long a silent peer is waited for.
+    pub fn start(
+        identity: Identity,
+        listener: TcpListener,
+        control: Arc<dyn Control>,
+        patience: Duration,
+    ) -> Result<Network> {
+        let runtime = tokio::runtime::Handle::try_current().map_err(|_| {
+            Error::Invalid("a network must be started inside a tokio runtime".to_owned())
+        })?;
+        let port = Arc::new(Port::new(control));
+        let server = port.clone().serve(&identity, listener)?;
+        let (identity, peers, stopped) = (Arc::new(identity), Mutex::default(), Cancel::default());
+        Ok(Network(Arc::new(Inner { identity, port, server, peers, runtime, patience, stopped })))
+    }
+
+    /// Trusts a card from now on, in place of any earlier card with its name.
+    ///
+    /// Its dates are checked at each use and not here, so that an expired card does not stop a party from starting.
+    pub fn pin(&self, card: Card) -> Result<()> {
+        let Inner { identity, port, peers, .. } = &*self.0;
+        let peer = Peer::new(identity.clone(), &card)?;
+        if peer.certificate.der == identity.certificate.der {
+            return Err(Error::Invalid(
+                "this is the party's own card; add the card of the other party".to_owned(),
+            ));
+        }
+        if card.name == identity.name() {
+            return Err(Error::Invalid(format!(
+                "a peer cannot be named {}, as this party is",
+                card.name
+            )));
+        }
+        let mut peers = lock(peers);
+        port.pins.insert(&card.name, peer.certificate.clone()).map_err(|other| {
+            Error::Invalid(format!(
+                "the card of {} has the same certificate as the peer {other}",
+                card.name
+            ))
+        })?;
+        peers.insert(card.name, Arc::new(peer));
+        Ok(())
+    }
+
+    /// Stops trusting a peer at once, also on connections that are open.
+    pub fn unpin(&self, name: &str) {
+        let mut peers = lock(&self.0.peers);
+        self.0.port.pins.remove(name);
+        peers.remove(name);
+    }
+
+    /// Closes the peer port, and ends every wait with [`Error::ShutDown`].
+    pub fn shutdown(&self) {
+        self.0.stopped.cancel();
+        self.0.server.shutdown();
+        self.0.port.fail_all(&Error::ShutDown);
+    }
+
+    /// Passes at most 4 MiB to the peer's [`Control`], at most once, and returns the answer.
+    pub fn call(&self, peer: &str, body: Vec<u8>) -> Result<Vec<u8>> {
+        if body.len() > BODY_BYTES {
+            return Err(Error::Invalid(format!(
+                "a call of {} bytes is over the limit of {BODY_BYTES}",
+                body.len()
+            )));
+        }
+        let peer = self.peer(peer)?;
+        let call = async move {
+            // In TLS 1.3 a client learns that it is refused only after it has begun to write, and a long write can
+            // lose that news. An empty request comes first: it keeps the cause, and flushes out a stale connection.
+            let hello = || peer.post("hello", Bytes::new(), CALL_TIMEOUT);
+            let began = std::time::Instant::now();
+            if let Err(error) = hello().await {
+                if began.elapsed() > QUICK_FAILURE {
+                    return Err(error);
+                }
+                hello().await?;
+            }
+            peer.post("call", body.into(), CALL_TIMEOUT).await
+        };
+        self.block_on(call, &|| Ok(()))
+    }
+
+    /// Opens this party's end of one attempt of a job. Only `peers` may post to it.
+    ///
+    /// The ends may open in any order, within the network's patience.
+    pub fn session(&self, job: &str, attempt: u32, peers: &[String], cancel: Cancel) -> Session {
+        let me = self.0.identity.name();
+        let peers: Vec<String> = peers.iter().filter(|peer| *peer != me).cloned().collect();
+        let names = || peers.iter().map(String::as_str);
+        let id = SessionId { job: job.to_owned(), attempt };
+        let mailbox = Arc::new(Mailbox::new(names()));
+        self.0.port.open(id.clone(), mailbox.clone());
+        for peer in &peers {
+            self.0.runtime.spawn(self.clone().heartbeats(
+                id.clone(),
+                peer.clone(),
+                mailbox.clone(),
+            ));
+        }
+        let transport =
+            Box::new(Https { network: self.clone(), id: id.clone(), peers: peers.clone() });
+        Session::open(
+            Parts { id, me: me.to_owned(), mailbox, transport, cancel, patience: self.0.patience },
+            names(),
+        )
+    }
+
+    /// Shows `peer` that this end is open, and learns from the answers whether the peer's end is.
+    async fn heartbeats(self, session: SessionId, peer: String, mailbox: Arc<Mailbox>) {
+        let frame = Bytes::from(wire::seal(&Frame { session, signal: Signal::Heartbeat }));
+        loop {
+            tokio::time::sleep((self.0.patience / 5).min(SLOWEST_HEARTBEAT)).await;
+            let status = mailbox.status(&peer);
+            if mailbox.ending().is_some() || status.left || self.0.stopped.is_cancelled() {
+                return;
+            }
+            let reply = match self.peer(&peer) {
+                Ok(peer) => peer.post_frame(frame.clone(), self.frame_timeout()).await,
+                Err(error) => Err(error),
+            };
+            mailbox.note(&peer, &reply, status.heard.is_some());
+        }
+    }
+
+    /// Half the patience, which leaves time to try again on a new connection.
+    fn frame_timeout(&self) -> Duration {
+        self.0.patience / 2
+    }
+
+    pub(crate) fn peer(&self, name: &str) -> Result<Arc<Peer>> {
+        lock(&self.0.peers).get(name).cloned().ok_or_else(|| Error::Unreachable {
+            peer: name.to_owned(),
+            cause: format!("{} has no card for it", self.0.identity.name()),
+            help: format!("ask {name} for its card.json, and run `cofit peer add card.json`"),
+        })
+    }
+
+    /// Runs `work` on the runtime, and drops it as soon as `check` fails or the network is shut down.
+    fn block_on<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+        check: &dyn Fn() -> Result<()>,
+    ) -> Result<T> {
+        let check = || if self.0.stopped.is_cancelled() { Err(Error::ShutDown) } else { check() };
+        check()?;
+        let (sender, receiver) = mpsc::channel();
+        let task = self.0.runtime.spawn(async move { sender.send(work.await).is_ok() });
+        loop {
+            match receiver.recv_timeout(TICK) {
+                Ok(result) => return result,
+                Err(RecvTimeoutError::Timeout) => check().inspect_err(|_| task.abort())?,
+                Err(RecvTimeoutError::Disconnected) => return Err(Error::ShutDown),
+            }
+        }
+    }
+}
+
+/// The transport of one session.
+struct Https {
+    network: Network,
+    id: SessionId,
+    peers: Vec<String>,
+}
+
+impl Transport for Https {
+    fn post(&self, peer: &str, frame: &[u8], check: &dyn Fn() -> Result<()>) -> Result<Reply> {
+        let (peer, frame) = (self.network.peer(peer)?, Bytes::copy_from_slice(frame));
+        let timeout = self.network.frame_timeout();
+        self.network.block_on(async move { peer.post_frame(frame, timeout).await }, check)
+    }
+
+    fn end(&self, ending: Ending) {
+        let aborted = ending != Ending::Closed;
+        let frame = Bytes::from(wire::seal(&Frame {
+            session: self.id.clone(),
+            signal: Signal::End(ending),
+        }));
+        let (sender, all_done) = mpsc::channel::<()>();
+        for peer in self.peers.iter().filter_map(|name| self.network.peer(name).ok()) {
+            let (frame, sender) = (frame.clone(), sender.clone());
+            self.network.0.runtime.spawn(async move {
+                let _ = peer.post_frame(frame, FAREWELL_TIMEOUT).await;
+                drop(sender);
+            });
+        }
+        drop(sender);
+        // The reason for an abort should be out before the process can exit. A plain close must not block a drop.
+        if aborted {
+            let _ = all_done.recv_timeout(FAREWELL_TIMEOUT);
+        }
+    }
+}
