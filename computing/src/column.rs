@@ -182,6 +182,30 @@ impl<A: Column, B: Column> Column for (A, B) {
     }
 }
 
+macro_rules! cipher_columns {
+    ($($cipher:ty),*) => {$(
+        impl Column for $cipher {
+            fn len(&self) -> usize {
+                <$cipher>::len(self)
+            }
+
+            fn bytes(&self) -> usize {
+                <$cipher>::bytes(self)
+            }
+
+            fn take(&self, rows: &[u32]) -> Self {
+                <$cipher>::take(self, rows)
+            }
+
+            fn concat(parts: &[&Self]) -> Self {
+                <$cipher>::concat(parts)
+            }
+        }
+    )*};
+}
+
+cipher_columns!(crypto::paillier::Sealed, crypto::paillier::Ciphertexts);
+
 /// Some rows of a table: the unit that a kernel works on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Block<K, V> {

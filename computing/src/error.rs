@@ -17,6 +17,9 @@ pub enum Error {
     /// A kernel refused its input.
     #[error("{0}")]
     Kernel(String),
+    /// A cipher refused its input.
+    #[error(transparent)]
+    Crypto(#[from] crypto::Error),
     /// A kernel panicked.
     #[error("the task {task} panicked: {message}")]
     #[allow(missing_docs)]

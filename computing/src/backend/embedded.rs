@@ -1,0 +1,113 @@
+//! The back end inside the party's process: blocks by reference, and files past the budget.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tempfile::TempDir;
+
+use super::{Backend, Finished, Part};
+use crate::ops::{Done, guarded, perform};
+use crate::payload::{Need, Payload};
+use crate::registry::Call;
+use crate::segment::Stored;
+use crate::{Error, Result, Settings, Task};
+
+pub(crate) struct Embedded {
+    pool: rayon::ThreadPool,
+    space: Arc<Space>,
+}
+
+/// The memory and the folder that blocks share.
+struct Space {
+    budget: u64,
+    used: AtomicU64,
+    spill: PathBuf,
+    /// A temporary engine's folder lasts as long as any of its blocks.
+    _folder: Option<Arc<TempDir>>,
+}
+
+enum Place {
+    Memory { block: Payload, bytes: u64, space: Arc<Space> },
+    Disk { block: Stored, _space: Arc<Space> },
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        if let Self::Memory { bytes, space, .. } = self {
+            space.used.fetch_sub(*bytes, Ordering::Relaxed);
+        }
+    }
+}
+
+impl Space {
+    // The newcomer is the one to spill. Stages scan whole tables, and a scan would evict every
+    // block of a least-recently-used cache just before it is needed.
+    fn keep(self: &Arc<Self>, block: Payload) -> Result<Part> {
+        let (size, space) = (block.size(), self.clone());
+        let fits = |used: u64| used.checked_add(size.bytes).filter(|&sum| sum <= self.budget);
+        let place = if self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, fits).is_ok() {
+            Place::Memory { block, bytes: size.bytes, space }
+        } else {
+            Place::Disk { block: Stored::spill(&self.spill, &*block.encoded()?)?, _space: space }
+        };
+        Ok(Part { size, handle: Arc::new(place) })
+    }
+
+    fn work(self: &Arc<Self>, call: Call, task: &Task, inputs: Vec<Part>) -> Result<Done<Part>> {
+        let mut blocks = Vec::with_capacity(inputs.len());
+        for (index, part) in inputs.into_iter().enumerate() {
+            task.check()?;
+            blocks.push(fetch(&part, call.op.need(index))?);
+        }
+        let Done { blocks, reply } = perform(&*call.op, task, blocks)?;
+        let kept = blocks.into_iter().map(|block| task.check().and_then(|()| self.keep(block)));
+        Ok(Done { blocks: kept.collect::<Result<_>>()?, reply })
+    }
+}
+
+fn fetch(part: &Part, need: Need) -> Result<Payload> {
+    match part.handle.downcast_ref() {
+        Some(Place::Memory { block, .. }) => Ok(block.clone()),
+        Some(Place::Disk { block, .. }) => Ok(Payload::Encoded(Arc::new(block.read(need)?))),
+        None => Err(Error::Invalid("the table belongs to another back end".into())),
+    }
+}
+
+impl Embedded {
+    pub(crate) fn new(
+        settings: &Settings,
+        spill: PathBuf,
+        folder: Option<Arc<TempDir>>,
+    ) -> Result<Self> {
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(settings.threads)
+            .thread_name(|index| format!("cofit-table-{index}"))
+            .build()
+            .map_err(|cause| Error::Invalid(format!("threads could not be started: {cause}")))?;
+        let space = Space { budget: settings.memory_bytes, used: 0.into(), spill, _folder: folder };
+        Ok(Self { pool, space: Arc::new(space) })
+    }
+}
+
+impl Backend for Embedded {
+    fn put(&self, block: Payload) -> Result<Part> {
+        self.space.keep(block)
+    }
+
+    fn attach(&self, block: Stored) -> Part {
+        let size = block.size();
+        Part { size, handle: Arc::new(Place::Disk { block, _space: self.space.clone() }) }
+    }
+
+    fn run(&self, call: Call, task: Task, inputs: Vec<Part>, finished: Finished) {
+        let space = self.space.clone();
+        self.pool.spawn_fifo(move || {
+            finished(guarded(call.name, move || space.work(call, &task, inputs)));
+        });
+    }
+
+    fn collect(&self, part: &Part, need: Need) -> Result<Payload> {
+        fetch(part, need)
+    }
+}

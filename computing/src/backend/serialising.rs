@@ -1,0 +1,84 @@
+//! The test back end. It treats tasks as a cluster would: only names and bytes reach them, and
+//! each may run twice.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::embedded::Embedded;
+use super::{Backend, Finished, Part};
+use crate::ops::{Done, Op, Reply, Sources, perform};
+use crate::payload::{Encoded, Need, Payload};
+use crate::registry::{Call, Registry};
+use crate::segment::Stored;
+use crate::{Error, Result, Task};
+
+pub(crate) struct Serialising(pub(crate) Embedded);
+
+impl Backend for Serialising {
+    fn put(&self, block: Payload) -> Result<Part> {
+        self.0.put(Payload::Encoded(block.encoded()?))
+    }
+
+    fn attach(&self, block: Stored) -> Part {
+        self.0.attach(block)
+    }
+
+    fn run(&self, call: Call, task: Task, inputs: Vec<Part>, finished: Finished) {
+        let keys_only = (0..inputs.len()).map(|input| call.op.need(input) == Need::Keys).collect();
+        match call.op.to_bytes() {
+            Ok(parameters) => {
+                let op = Arc::new(Twice { name: call.name.into(), parameters, keys_only });
+                self.0.run(Call { name: call.name, op }, task, inputs, finished);
+            }
+            Err(error) => {
+                drop(inputs);
+                finished(Err(error));
+            }
+        }
+    }
+
+    fn collect(&self, part: &Part, need: Need) -> Result<Payload> {
+        self.0.collect(part, need)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Twice {
+    name: String,
+    parameters: Vec<u8>,
+    keys_only: Vec<bool>,
+}
+
+type Outcome = (Vec<Arc<Encoded>>, Option<Vec<u8>>);
+
+impl Twice {
+    fn once(&self, task: &Task, inputs: Vec<Payload>) -> Result<Outcome> {
+        let op = Registry::get()?.find(&self.name, &self.parameters)?;
+        let Done { blocks, reply } = perform(&*op, task, inputs)?;
+        let reply = reply.map(|reply| match reply {
+            Reply::Live(value) => value.to_bytes(),
+            Reply::Encoded(bytes) => Ok(bytes),
+        });
+        Ok((blocks.into_iter().map(Payload::encoded).collect::<Result<_>>()?, reply.transpose()?))
+    }
+}
+
+impl Op for Twice {
+    fn need(&self, input: usize) -> Need {
+        if self.keys_only[input] { Need::Keys } else { Need::All }
+    }
+
+    fn run(&self, task: &Task, sources: Sources) -> Result<Done> {
+        let inputs: Vec<_> = sources.0.collect();
+        let first = self.once(task, inputs.clone())?;
+        if first != self.once(task, inputs)? {
+            return Err(Error::Invalid(format!(
+                "the task {} gave two different results for block {}; a kernel must be pure",
+                self.name, task.block
+            )));
+        }
+        let blocks = first.0.into_iter().map(Payload::Encoded).collect();
+        Ok(Done { blocks, reply: first.1.map(Reply::Encoded) })
+    }
+}

@@ -1,0 +1,76 @@
+//! The operations that run a registered kernel.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Done, Op, Sources};
+use crate::{Block, Column, Error, Inputs, Kernel, Key, Result, Task};
+
+/// Returns the kernel's output to the caller.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Apply<Kn>(pub(crate) Arc<Kn>);
+
+impl<Kn: Kernel> Op for Apply<Kn> {
+    fn run(&self, task: &Task, sources: Sources) -> Result<Done> {
+        Kn::Input::lend(sources, |input, _| self.0.run(task, input)).map(Done::reply)
+    }
+}
+
+/// Keeps the kernel's output under the input's keys.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct MapValues<Kn>(pub(crate) Kn);
+
+impl<Kn: Kernel<Output: Column>> Op for MapValues<Kn> {
+    fn run(&self, task: &Task, sources: Sources) -> Result<Done> {
+        Kn::Input::lend(sources, |input, keys| {
+            let values = self.0.run(task, input)?;
+            one_for_each(keys.len(), values.len())?;
+            Ok(Done::blocks([Block { keys: keys.to_vec(), values }]))
+        })
+    }
+}
+
+/// Keeps the kernel's output, numbered from the position of the input's first row.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct MapBlocks<Kn>(pub(crate) Kn);
+
+impl<Kn: Kernel<Output: Column>> Op for MapBlocks<Kn> {
+    fn run(&self, task: &Task, sources: Sources) -> Result<Done> {
+        let values = Kn::Input::lend(sources, |input, _| self.0.run(task, input))?;
+        Ok(Done::blocks([Block::numbered(task.first_row, values)]))
+    }
+}
+
+/// Moves an output of [`MapBlocks`] to its true position.
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
+pub(crate) struct Renumber<Kn>(pub(crate) PhantomData<Kn>);
+
+impl<Kn: Kernel<Output: Column>> Op for Renumber<Kn> {
+    fn run(&self, task: &Task, mut sources: Sources) -> Result<Done> {
+        let block = Arc::unwrap_or_clone(sources.block::<u64, Kn::Output>()?);
+        Ok(Done::blocks([Block::numbered(task.first_row, block.values)]))
+    }
+}
+
+/// Keeps the block that the kernel makes, for a shuffle.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Emit<Kn>(pub(crate) Kn);
+
+impl<Kn: Kernel<Output = Block<K, V>>, K: Key, V: Column> Op for Emit<Kn> {
+    fn run(&self, task: &Task, sources: Sources) -> Result<Done> {
+        let block = Kn::Input::lend(sources, |input, _| self.0.run(task, input))?;
+        one_for_each(block.keys.len(), block.values.len())?;
+        Ok(Done::blocks([block]))
+    }
+}
+
+pub(crate) fn one_for_each(keys: usize, values: usize) -> Result<()> {
+    if keys != values {
+        let problem = format!("a block of {keys} keys was given {values} values");
+        return Err(Error::Invalid(problem));
+    }
+    Ok(())
+}

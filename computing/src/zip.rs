@@ -1,0 +1,199 @@
+//! Running kernels over one table, or over several side by side.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use crate::backend::Part;
+use crate::ops::guarded;
+use crate::ops::kernels::{Apply, Emit, MapBlocks, MapValues, Renumber};
+use crate::ops::rows::Choice;
+use crate::registry::{Call, table_name};
+use crate::stage::{Job, Stage};
+use crate::table::{Layout, Untyped};
+use crate::{Block, Column, Error, Inputs, Kernel, Key, Reduce, Result, Table};
+
+/// Tables with the same number of blocks, side by side: block `i` meets block `i`.
+///
+/// Their row counts may differ. Results take their keys and their engine from the first.
+pub struct Zip<I> {
+    first: Untyped,
+    others: Vec<Untyped>,
+    input: PhantomData<I>,
+}
+
+impl<I: Inputs> Zip<I> {
+    pub(crate) fn new(first: &Untyped, others: &[&Untyped]) -> Self {
+        let others = others.iter().copied().cloned().collect();
+        Self { first: first.clone(), others, input: PhantomData }
+    }
+
+    /// One value for each row, under the same keys.
+    pub fn map_values<Kn>(&self, kernel: Kn) -> Result<Table<I::Key, Kn::Output>>
+    where
+        Kn: Kernel<Input = I, Output: Column>,
+    {
+        let parts = self.first.run(Call::new(MapValues(kernel))?, &self.others)?;
+        Ok(self.first.with(parts, self.first.layout).typed())
+    }
+
+    /// One column of any length for each block, keyed by position.
+    pub fn map_blocks<Kn>(&self, kernel: Kn) -> Result<Table<u64, Kn::Output>>
+    where
+        Kn: Kernel<Input = I, Output: Column>,
+    {
+        // Tasks cannot know the lengths of each other's outputs, so they number them like their
+        // inputs. Only the blocks for which that was wrong are numbered again.
+        let made = self.first.run(Call::new(MapBlocks(kernel))?, &self.others)?;
+        let call = Call::new(Renumber::<Kn>(PhantomData))?;
+        let (mut right, mut jobs, mut guess, mut first_row) = (Vec::new(), Vec::new(), 0, 0);
+        for (part, input) in made.into_iter().zip(self.first.parts.iter()) {
+            let rows = part.size.rows as u64;
+            if guess == first_row || rows == 0 {
+                right.push(Some(part));
+            } else {
+                right.push(None);
+                jobs.push(Job { call: call.clone(), first_row, inputs: vec![part] });
+            }
+            guess += input.size.rows as u64;
+            first_row += rows;
+        }
+        let mut moved = Stage::blocks(&self.first.engine, jobs)?.into_iter().flatten();
+        let parts: Vec<Part> =
+            right.into_iter().filter_map(|part| part.or_else(|| moved.next())).collect();
+        Ok(self.first.with(parts, Layout::Numbered).typed())
+    }
+
+    /// Any rows under any keys for each block, laid out anew by key.
+    pub fn map_partitions<Kn, K: Key, V: Column>(&self, kernel: Kn) -> Result<Table<K, V>>
+    where
+        Kn: Kernel<Input = I, Output = Block<K, V>>,
+    {
+        table_name::<K, V>()?;
+        let parts = self.first.run(Call::new(Emit(kernel))?, &self.others)?;
+        Ok(self.first.with(self.first.engine.by_key::<K, V>(parts)?, Layout::Hashed).typed())
+    }
+
+    /// The rows of the first table for which the kernel says `true`, in their blocks.
+    pub fn filter<Kn>(&self, kernel: Kn) -> Result<Table<I::Key, I::Values>>
+    where
+        Kn: Kernel<Input = I, Output = Vec<bool>>,
+    {
+        let mask = self.map_values(kernel)?;
+        self.first.clone().typed().select(Choice::Masked, &[mask.inner])
+    }
+
+    /// The outputs merged from left to right, in block order. `None` if there are no blocks.
+    pub fn reduce<Kn: Reduce<Input = I>>(&self, kernel: Kn) -> Result<Option<Kn::Output>> {
+        self.first.engine.check()?;
+        let kernel = Arc::new(kernel);
+        let call = Call::new(Apply(kernel.clone()))?;
+        let mut merged = None;
+        for done in self.start(call.clone())? {
+            let right = done?.into_reply()?;
+            merged = Some(match merged {
+                Some(left) => guarded(call.name, || kernel.merge(left, right))?,
+                None => right,
+            });
+        }
+        Ok(merged)
+    }
+
+    /// Each block's output in order, as it is finished.
+    ///
+    /// Work starts at once, and stays at most two blocks for each thread ahead of the reader.
+    pub fn stream<Kn: Kernel<Input = I>>(
+        &self,
+        kernel: Kn,
+    ) -> impl Iterator<Item = Result<Kn::Output>> + Send + use<I, Kn> {
+        let started = Call::new(Apply(Arc::new(kernel))).and_then(|call| self.start(call));
+        let (stage, refusal) = match started {
+            Ok(stage) => (Some(stage), None),
+            Err(error) => (None, Some(Err::<_, Error>(error))),
+        };
+        refusal.into_iter().chain(stage.into_iter().flatten()).map(|done| done?.into_reply())
+    }
+
+    fn start(&self, call: Call) -> Result<Stage> {
+        Ok(Stage::start(&self.first.engine, self.first.jobs(call, &self.others)?, 2))
+    }
+}
+
+impl<K: Key, V: Column> Table<K, V> {
+    /// This table beside another.
+    pub fn zip<B: Column>(&self, b: &Table<K, B>) -> Zip<(Block<K, V>, Block<K, B>)> {
+        Zip::new(&self.inner, &[&b.inner])
+    }
+
+    /// This table beside two others.
+    #[allow(clippy::type_complexity)]
+    pub fn zip3<B: Column, C: Column>(
+        &self,
+        b: &Table<K, B>,
+        c: &Table<K, C>,
+    ) -> Zip<(Block<K, V>, Block<K, B>, Block<K, C>)> {
+        Zip::new(&self.inner, &[&b.inner, &c.inner])
+    }
+
+    /// This table beside three others.
+    #[allow(clippy::type_complexity)]
+    pub fn zip4<B: Column, C: Column, D: Column>(
+        &self,
+        b: &Table<K, B>,
+        c: &Table<K, C>,
+        d: &Table<K, D>,
+    ) -> Zip<(Block<K, V>, Block<K, B>, Block<K, C>, Block<K, D>)> {
+        Zip::new(&self.inner, &[&b.inner, &c.inner, &d.inner])
+    }
+
+    fn alone(&self) -> Zip<Block<K, V>> {
+        Zip::new(&self.inner, &[])
+    }
+
+    /// One value for each row, under the same keys.
+    pub fn map_values<Kn>(&self, kernel: Kn) -> Result<Table<K, Kn::Output>>
+    where
+        Kn: Kernel<Input = Block<K, V>, Output: Column>,
+    {
+        self.alone().map_values(kernel)
+    }
+
+    /// One column of any length for each block, keyed by position.
+    pub fn map_blocks<Kn>(&self, kernel: Kn) -> Result<Table<u64, Kn::Output>>
+    where
+        Kn: Kernel<Input = Block<K, V>, Output: Column>,
+    {
+        self.alone().map_blocks(kernel)
+    }
+
+    /// Any rows under any keys for each block, laid out anew by key.
+    pub fn map_partitions<Kn, K2: Key, W: Column>(&self, kernel: Kn) -> Result<Table<K2, W>>
+    where
+        Kn: Kernel<Input = Block<K, V>, Output = Block<K2, W>>,
+    {
+        self.alone().map_partitions(kernel)
+    }
+
+    /// The rows for which the kernel says `true`, in their blocks.
+    pub fn filter<Kn>(&self, kernel: Kn) -> Result<Self>
+    where
+        Kn: Kernel<Input = Block<K, V>, Output = Vec<bool>>,
+    {
+        self.alone().filter(kernel)
+    }
+
+    /// The outputs merged from left to right, in block order. `None` if there are no blocks.
+    pub fn reduce<Kn>(&self, kernel: Kn) -> Result<Option<Kn::Output>>
+    where
+        Kn: Reduce<Input = Block<K, V>>,
+    {
+        self.alone().reduce(kernel)
+    }
+
+    /// Each block's output in order, as it is finished. See [`Zip::stream`].
+    pub fn stream<Kn: Kernel<Input = Block<K, V>>>(
+        &self,
+        kernel: Kn,
+    ) -> impl Iterator<Item = Result<Kn::Output>> + Send + use<K, V, Kn> {
+        self.alone().stream(kernel)
+    }
+}
