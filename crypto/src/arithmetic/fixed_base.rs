@@ -56,23 +56,39 @@ impl FixedBase {
         exponents: &[BoxedUint],
     ) {
         let limbs = ring.modulus.digit_limbs();
+        let (back_end, modulus) = (ring.back_end, ring.modulus);
         let mut betas: Vec<_> = values.iter().map(|x| Batch::zero(limbs, x.used())).collect();
-        let mut digit = Batch::zero(limbs, LANES);
-        // Windows are the outer loop so that a table is fetched from memory once for all the values.
-        for (window, table) in self.tables.iter().enumerate() {
-            for ((x, beta), exponents) in
-                values.iter_mut().zip(&mut betas).zip(exponents.chunks(LANES))
-            {
+        let (mut firsts, mut seconds) = (betas.clone(), betas.clone());
+        // A table serves all the values while it is in the nearest cache.
+        let mut look_up = |window: usize, digits: &mut [Batch]| {
+            let lanes = digits.iter_mut().zip(&mut betas).zip(exponents.chunks(LANES));
+            for ((digit, beta), exponents) in lanes {
                 let mut index = Row::default();
                 for (index, exponent) in index.0.iter_mut().zip(exponents) {
                     *index = field(exponent.as_words(), window * WINDOW, WINDOW);
                 }
-                digit.used = x.used();
-                ring.back_end.look_up(table, &index, &mut digit, beta);
-                ring.scale(x, &digit);
+                back_end.look_up(&self.tables[window], &index, digit, beta);
+            }
+        };
+
+        let odd = self.tables.len() % 2;
+        if odd == 1 {
+            look_up(0, &mut firsts);
+            values.iter_mut().zip(&firsts).for_each(|(x, digit)| ring.scale(x, digit));
+        }
+        for x in values.iter_mut() {
+            x.high = ring.digit_product(&x.high, &modulus.radix_powers[1].low);
+        }
+        for window in (odd..self.tables.len()).step_by(2) {
+            look_up(window, &mut firsts);
+            look_up(window + 1, &mut seconds);
+            for ((x, first), second) in values.iter_mut().zip(&firsts).zip(&seconds) {
+                ring.scale_twice(x, first, second);
             }
         }
+        let one = Batch::splat(limbs, &BoxedUint::one());
         for (x, beta) in values.iter_mut().zip(&betas) {
+            x.high = ring.digit_product(&x.high, &one);
             let mut carried = Batch::zero(limbs, x.used());
             carried.add(beta);
             // (a − b·m)(1 − β·m) ≡ a − (b + a·β)·m

@@ -1,11 +1,13 @@
 //! Arithmetic modulo a square, on eight independent numbers at once.
 //!
-//! A [`BackEnd`] supplies two operations: a Montgomery product and a table look-up. The back ends
+//! A [`BackEnd`] supplies a Montgomery product, a sum and a table look-up. The back ends
 //! agree bit for bit, so everything above them is written once, and what one stores another reads.
 //! No operation branches on, or indexes by, the numbers that it works on.
 
 mod batch;
 mod fixed_base;
+#[cfg(target_arch = "x86_64")]
+mod ifma;
 mod modulus;
 mod portable;
 mod ring;
@@ -30,6 +32,8 @@ pub(crate) enum Terms<'a> {
     Product(&'a Batch, &'a Batch),
     /// a²
     Square(&'a Batch),
+    /// a·b + c·d
+    Sum([&'a Batch; 4]),
     /// carry + a·b
     Carried(&'a Batch, &'a Batch),
     /// carry + 2·a·b
@@ -46,6 +50,10 @@ pub(crate) trait BackEnd: Sync {
     /// division exact. Only the lanes that `out` uses need be computed.
     fn reduce(&self, modulus: &Modulus, terms: Terms<'_>, carry: &mut Batch, out: &mut Batch);
 
+    /// Adds a quotient of [`BackEnd::reduce`] to a small multiple of m. The sum is right modulo m,
+    /// and stays below R.
+    fn add_quotient(&self, modulus: &Modulus, sum: &mut Batch, quotient: &Batch);
+
     /// Sets each lane of `first` to the first number of the entry that `index` names, and adds the
     /// second to `sum` without carrying. The table holds limb 0 of every entry, then limb 1, and so
     /// on through both numbers. All of it is read, whatever the index.
@@ -61,6 +69,12 @@ pub(crate) fn chosen() -> &'static dyn BackEnd {
     *CHOSEN
 }
 
+#[cfg(target_arch = "x86_64")]
+fn accelerated() -> Option<&'static dyn BackEnd> {
+    ifma::Ifma::detect()
+}
+
+#[cfg(not(target_arch = "x86_64"))]
 fn accelerated() -> Option<&'static dyn BackEnd> {
     None
 }

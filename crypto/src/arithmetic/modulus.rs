@@ -17,6 +17,8 @@ pub(crate) struct Modulus {
     pub(super) limbs: Box<[u64]>,
     /// −1/m modulo a power of two that is at least R.
     pub(super) negated_inverse: BoxedUint,
+    /// R/2 modulo m.
+    pub(super) half_radix: Batch,
     /// R, R², R³ and so on, which stand for 1, R, R² and so on.
     #[zeroize(skip)]
     pub(super) radix_powers: Vec<Pair>,
@@ -32,6 +34,7 @@ impl Modulus {
         let limbs = Batch::splat(count, &value).rows.iter().map(|row| row.0[0]).collect();
 
         let radix = BoxedUint::one_with_precision(2 * bits).shl((count * LIMB_BITS) as u32);
+        let half_radix = Batch::splat(count, &Zeroizing::new(radix.shr(1).rem(value.as_nz_ref())));
         let mut power = Zeroizing::new(BoxedUint::one_with_precision(2 * bits));
         let next_power = |_| {
             power = Zeroizing::new(power.mul_mod(&radix, square.as_nz_ref()));
@@ -41,7 +44,7 @@ impl Modulus {
             Pair { low: Batch::splat(count, &low), high: Batch::splat(count, &high) }
         };
         let radix_powers = (0..=IMPORTED_DIGITS).map(next_power).collect();
-        Self { value, square, limbs, negated_inverse, radix_powers }
+        Self { value, square, limbs, negated_inverse, half_radix, radix_powers }
     }
 
     pub(crate) fn value(&self) -> &Odd<BoxedUint> {

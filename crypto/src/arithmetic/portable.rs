@@ -3,7 +3,7 @@
 use crypto_bigint::{Limb, Uint};
 use subtle::{ConditionallySelectable, ConstantTimeEq};
 
-use super::batch::LIMB_BITS;
+use super::batch::{LIMB_BITS, LIMB_MASK};
 use super::{BackEnd, Batch, ENTRIES, LANES, Modulus, Row, Terms};
 
 pub(super) struct Portable;
@@ -21,6 +21,23 @@ impl BackEnd for Portable {
             2048 => reduce::<33>(modulus, terms, carry, out),
             3072 => reduce::<49>(modulus, terms, carry, out),
             bits => unreachable!("no key has a modulus of {bits} bits"),
+        }
+    }
+
+    fn add_quotient(&self, modulus: &Modulus, sum: &mut Batch, quotient: &Batch) {
+        // The quotient's top bit stands for R/2, and is traded for its remainder modulo m.
+        let top = quotient.rows.len() - 1;
+        for lane in 0..sum.used {
+            let bit = quotient.rows[top].0[lane] >> (LIMB_BITS - 1);
+            let set = bit.ct_eq(&1);
+            let mut carry = 0;
+            let terms = quotient.rows.iter().zip(&modulus.half_radix.rows);
+            for (row, (q, half)) in sum.rows.iter_mut().zip(terms) {
+                let traded = u64::conditional_select(&0, &half.0[lane], set);
+                let limb = row.0[lane] + q.0[lane] + traded + carry;
+                (row.0[lane], carry) = (limb & LIMB_MASK, limb >> LIMB_BITS);
+            }
+            sum.rows[top].0[lane] ^= bit << (LIMB_BITS - 1);
         }
     }
 
@@ -66,6 +83,7 @@ fn reduce<const WORDS: usize>(modulus: &Modulus, terms: Terms, carry: &mut Batch
         let total = match terms {
             Terms::Product(a, b) => product(a, b),
             Terms::Square(a) => get(a).widening_square(),
+            Terms::Sum([a, b, c, d]) => add(product(a, b), product(c, d)),
             Terms::Carried(a, b) => carried(product(a, b)),
             Terms::CarriedTwice(a, b) => carried(get(a).shl_vartime(1).widening_mul(&get(b))),
             Terms::CarriedSum([a, b, c, d]) => carried(add(product(a, b), product(c, d))),

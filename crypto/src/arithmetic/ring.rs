@@ -24,12 +24,13 @@ pub(crate) struct Ring<'a> {
     pub(super) modulus: &'a Modulus,
     carry: Batch,
     result: Pair,
+    factor: Pair,
 }
 
 impl<'a> Ring<'a> {
     pub(crate) fn new(back_end: &'a dyn BackEnd, modulus: &'a Modulus) -> Self {
         let carry = Batch::zero(modulus.digit_limbs(), LANES);
-        Self { back_end, modulus, carry, result: modulus.one(LANES) }
+        Self { back_end, modulus, carry, result: modulus.one(LANES), factor: modulus.one(LANES) }
     }
 
     /// Multiplies `x` by `y`, in the lanes that `x` uses.
@@ -48,6 +49,23 @@ impl<'a> Ring<'a> {
     pub(super) fn scale(&mut self, x: &mut Pair, digit: &Batch) {
         self.compute(x.used(), Terms::Product(&x.low, digit), Terms::Carried(&x.high, digit));
         swap(x, &mut self.result);
+    }
+
+    /// Multiplies `x` by first·second / R², with seven multiplications where two calls of
+    /// [`Ring::scale`] take eight. The high digit of `x` is held times R, before and after.
+    ///
+    /// In that form the product of two digits is just a Montgomery product and its quotient, and
+    /// the quotient of the next product is added after the reduction instead of before.
+    pub(super) fn scale_twice(&mut self, x: &mut Pair, first: &Batch, second: &Batch) {
+        let Self { back_end, modulus, carry, result, factor } = self;
+        result.set_used(x.used());
+        factor.set_used(x.used());
+        back_end.reduce(modulus, Terms::Product(first, second), &mut factor.high, &mut factor.low);
+        let crossed = Terms::Sum([&x.low, &factor.high, &x.high, &factor.low]);
+        back_end.reduce(modulus, crossed, carry, &mut result.high);
+        back_end.reduce(modulus, Terms::Product(&x.low, &factor.low), carry, &mut result.low);
+        back_end.add_quotient(modulus, &mut result.high, carry);
+        swap(x, result);
     }
 
     fn compute(&mut self, used: usize, low: Terms<'_>, high: Terms<'_>) {
