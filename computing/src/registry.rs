@@ -42,13 +42,9 @@ macro_rules! register_table {
 #[macro_export]
 macro_rules! submit_operations {
     ($name:expr, $operations:expr) => {
-        // The expansion of `submit!` names an operating system that this compiler does not know.
-        #[allow(unexpected_cfgs)]
-        const _: () = {
-            $crate::private::submit! {
-                $crate::private::Registration { name: $name, operations: $operations }
-            }
-        };
+        $crate::private::submit! {
+            $crate::private::Registration { name: $name, operations: $operations }
+        }
     };
 }
 
