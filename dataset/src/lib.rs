@@ -8,12 +8,16 @@ mod formula;
 mod matrix;
 mod options;
 mod output;
+mod read;
 mod rows;
 mod schema;
+#[cfg(test)]
+mod tests;
 
 pub use error::{Error, Result};
 pub use matrix::{Matrix, SortedColumns};
 pub use options::ReadOptions;
 pub use output::{Cells, Output, Values};
+pub use read::read;
 pub use rows::{Dataset, Rows};
 pub use schema::{Field, Kind, Label, Schema};

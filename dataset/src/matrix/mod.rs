@@ -127,6 +127,13 @@ impl Matrix {
         self.meta(Meta::BaseMargin)
     }
 
+    /// The values of a dense matrix row by row, and its labels if it has any.
+    pub(crate) fn dense_values_and_labels_mut(&mut self) -> (&mut [f64], &mut [f64]) {
+        debug_assert!(!self.is_sparse());
+        let labels = self.0.meta[Meta::Label as usize].as_mut();
+        (&mut self.0.values, labels.map_or(&mut [], |labels| &mut labels.values))
+    }
+
     fn meta(&self, meta: Meta) -> Option<&[f64]> {
         self.0.meta[meta as usize].as_ref().map(|per_row| per_row.values.as_slice())
     }

@@ -1,0 +1,263 @@
+//! One reading of a source: its records become blocks of rows, and then a schema.
+
+use std::mem::take;
+
+use computing::BLOCK_ROWS;
+
+use super::column::{ColumnReader, Hint, Shared};
+use super::header::Layout;
+use super::ids::Ids;
+use super::levels::Renumber;
+use super::missing::Missing;
+use super::number::Mark;
+use super::record::{Record, Source, fault, show, trim};
+use super::shape::{Shape, Sort};
+use super::{decimal, limits};
+use crate::{Error, Field, Kind, Label, Matrix, ReadOptions, Result, Rows, Schema};
+
+/// A label with more distinct numbers than this is no set of classes.
+const SPELLINGS: usize = 256;
+/// Past this many notes, only their number is given.
+const NOTES: usize = 100;
+
+/// How a reading ended.
+pub(super) enum Verdict {
+    Done(Box<Schema>, Renumber),
+    /// A column was not what its first cells suggested. These hints set it right.
+    Again(Vec<Hint>),
+}
+
+/// The block that is being filled.
+#[derive(Default)]
+struct Open {
+    ids: Vec<String>,
+    lines: Vec<u64>,
+    values: Vec<f64>,
+    labels: Vec<f64>,
+    weights: Vec<f64>,
+    margins: Vec<f64>,
+    bytes: usize,
+}
+
+pub(super) struct Reading<S> {
+    source: S,
+    layout: Layout,
+    shape: Shape,
+    ids: Ids,
+    /// The features, then the label, the weight and the base margins.
+    columns: Vec<ColumnReader>,
+    shared: Shared,
+    spellings: Vec<(f64, String)>,
+    open: Open,
+    /// Totals and remarks that no row has followed yet.
+    held: Vec<(Sort, Record)>,
+    ended: bool,
+    rows: u64,
+    notes: Vec<String>,
+}
+
+impl<S: Source> Reading<S> {
+    /// `hints` is empty, or comes from an earlier reading.
+    pub(super) fn start(
+        mut source: S,
+        options: &ReadOptions,
+        mark: Option<Mark>,
+        hints: &[Hint],
+    ) -> Result<Self> {
+        let mut notes = Vec::new();
+        let layout = Layout::read(&mut source, options, &mut notes)?;
+        let positions = layout
+            .features
+            .iter()
+            .chain(&layout.label)
+            .chain(&layout.weight)
+            .chain(&layout.base_margins);
+        let columns = positions.enumerate().map(|(i, &position)| {
+            let hint = hints.get(i).cloned().unwrap_or(Hint { mark, ..Hint::default() });
+            let categorical = layout.categorical.contains(&position);
+            ColumnReader::new(&layout.names[position], position, categorical, hint)
+        });
+        Ok(Self {
+            source,
+            columns: columns.collect(),
+            shape: Shape::new(&layout),
+            layout,
+            ids: Ids::default(),
+            shared: Shared { missing: Missing::new(&options.missing), level_bytes: 0 },
+            spellings: Vec::new(),
+            open: Open::default(),
+            held: Vec::new(),
+            ended: false,
+            rows: 0,
+            notes,
+        })
+    }
+
+    pub(super) fn next_block(&mut self) -> Result<Option<Rows>> {
+        let mut record = Record::default();
+        // Rows that were held back can overfill a block. They then start the next one.
+        while !self.ended
+            && self.open.ids.len() < BLOCK_ROWS
+            && self.open.bytes < limits::BLOCK_BYTES
+        {
+            if !self.source.next(&mut record)? {
+                self.ended = true;
+                self.drop_footer()?;
+                break;
+            }
+            match self.shape.sort(&record, &self.layout) {
+                Sort::Nothing => {}
+                sort if sort != Sort::Row && self.held.len() < limits::FOOTER_ROWS => {
+                    self.held.push((sort, record.clone()));
+                }
+                _ => {
+                    take(&mut self.held).iter().try_for_each(|(_, held)| self.add(held))?;
+                    self.add(&record)?;
+                }
+            }
+        }
+        if self.open.ids.is_empty() { Ok(None) } else { self.close().map(Some) }
+    }
+
+    fn drop_footer(&mut self) -> Result<()> {
+        let mut in_footer = false;
+        for (sort, record) in take(&mut self.held) {
+            let sums_up = |c: &ColumnReader| c.is_summed_up_by(trim(record.cell(c.position)));
+            in_footer = in_footer
+                || sort == Sort::Remark
+                || self.shape.has_gaps(&record)
+                || (self.rows > 1 && self.columns.iter().any(sums_up));
+            if in_footer {
+                let start = show(record.filled().next().map_or("", |(_, cell)| cell));
+                self.notes.push(format!("line {} ({start}) is left out as a footer", record.line));
+            } else {
+                self.add(&record)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, record: &Record) -> Result<()> {
+        self.shape.check(record, &self.layout)?;
+        let Self { layout, shared, open, spellings, .. } = self;
+        let line = record.line;
+        let id = self.ids.read(record, &layout.id, &shared.missing);
+        open.bytes += id.len() + size_of::<f64>() * self.columns.len();
+        open.ids.push(id);
+        open.lines.push(line);
+        self.rows += 1;
+
+        let (features, others) = self.columns.split_at_mut(layout.features.len());
+        for column in features {
+            open.values.push(column.read(record.cell(column.position), line, shared)?);
+        }
+        for column in others {
+            let cell = record.cell(column.position);
+            let value = column.read(cell, line, shared)?;
+            let is_number = column.holds_numbers() && !value.is_nan();
+            let refuse = |option: &str, rule: &str| {
+                let (cell, name) = (show(cell), show(&column.name));
+                Err(fault(line, format!("{cell} in the {option} column {name} must be {rule}")))
+            };
+            if Some(column.position) == layout.label {
+                if is_number
+                    && spellings.len() <= SPELLINGS
+                    && spellings.iter().all(|s| s.0 != value)
+                {
+                    spellings.push((value, trim(cell).to_owned()));
+                }
+                open.labels.push(value);
+            } else if Some(column.position) == layout.weight {
+                if !is_number || value < 0.0 {
+                    return refuse("--weight", "a finite number that is not negative");
+                }
+                open.weights.push(value);
+            } else if is_number {
+                open.margins.push(value);
+            } else {
+                return refuse("--base-margin", "a finite number");
+            }
+        }
+        Ok(())
+    }
+
+    fn close(&mut self) -> Result<Rows> {
+        /// Leaves room for as much again, so that the next block does not grow step by step.
+        fn front<T>(values: &mut Vec<T>, count: usize) -> Vec<T> {
+            let mut rest = Vec::with_capacity(values.len());
+            rest.extend(values.drain(count..));
+            values.shrink_to_fit();
+            std::mem::replace(values, rest)
+        }
+        let Self { layout, open, .. } = self;
+        let (rows, width) = (open.ids.len().min(BLOCK_ROWS), layout.features.len());
+        open.bytes = 0;
+        let mut matrix =
+            Matrix::from_dense(rows, width, front(&mut open.values, rows * width), None)?;
+        if layout.label.is_some() {
+            matrix = matrix.with_labels(front(&mut open.labels, rows))?;
+        }
+        if layout.weight.is_some() {
+            matrix = matrix.with_weights(front(&mut open.weights, rows))?;
+        }
+        if let margins @ 1.. = layout.base_margins.len() {
+            matrix = matrix.with_base_margins(front(&mut open.margins, rows * margins))?;
+        }
+        Ok(Rows { ids: front(&mut open.ids, rows), lines: front(&mut open.lines, rows), matrix })
+    }
+
+    /// Call this after the last block.
+    pub(super) fn finish(mut self) -> Result<Verdict> {
+        if self.rows == 0 {
+            return Err(Error::Invalid("the file has a header but no rows".into()));
+        }
+        let mut notes = take(&mut self.notes);
+        notes.extend(self.shape.notes(&self.layout).chain(self.ids.notes()));
+        self.columns.iter_mut().try_for_each(|column| column.judge(&mut notes))?;
+        decimal::settle(&mut self.columns, self.source.may_have_decimal_commas(), &mut notes)?;
+        if self.columns.iter().any(|column| column.misread) {
+            return Ok(Verdict::Again(
+                self.columns.iter().map(|column| column.again.clone()).collect(),
+            ));
+        }
+        if notes.len() > NOTES {
+            let more = notes.drain(NOTES..).count();
+            notes.push(format!("and {more} more notes"));
+        }
+        Ok(self.describe(notes))
+    }
+
+    fn describe(mut self, notes: Vec<String>) -> Verdict {
+        let layout = &self.layout;
+        let name = |&position: &usize| layout.names[position].clone();
+        let mut schema = Schema {
+            rows: self.rows,
+            id: layout.id.iter().map(name).collect(),
+            empty_ids: self.ids.empty.count,
+            weight: layout.weight.as_ref().map(name),
+            base_margins: layout.base_margins.iter().map(name).collect(),
+            notes,
+            ..Schema::default()
+        };
+        if self.spellings.len() > SPELLINGS {
+            self.spellings.clear();
+        }
+        let mut renumber = Renumber::default();
+        for (index, column) in self.columns.into_iter().enumerate() {
+            let ColumnReader { name, missing, levels, position, .. } = column;
+            let (kind, places) = match levels.sort() {
+                (levels, _) if levels.is_empty() => (Kind::Number, None),
+                (levels, places) => (Kind::Category { levels }, Some(places)),
+            };
+            if index < layout.features.len() {
+                schema.fields.push(Field { name, kind, missing });
+                renumber.columns.extend(places.map(|places| (index, places)));
+            } else if Some(position) == layout.label {
+                let spellings = take(&mut self.spellings);
+                schema.label = Some(Label { name, kind, missing, spellings });
+                renumber.label = places;
+            }
+        }
+        Verdict::Done(Box::new(schema), renumber)
+    }
+}

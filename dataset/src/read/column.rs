@@ -1,0 +1,264 @@
+//! Turning one column's cells into numbers, and deciding what the column is.
+//!
+//! The first value decides how the column is read. Whether that was right is judged at the end, from
+//! all its values, so the order of the rows does not change a column's kind.
+
+use super::levels::Levels;
+use super::limits;
+use super::missing::{Missing, is_placeholder};
+use super::number::{self, Mark};
+use super::numeric::Numeric;
+use super::record::{Seen, Tally, fault, show, trim};
+use crate::formula::unguard;
+use crate::{Error, Result};
+
+/// What is known of a column before it is read.
+#[derive(Default, Clone)]
+pub(super) struct Hint {
+    pub(super) text: bool,
+    pub(super) mark: Option<Mark>,
+    /// The cell of this column that settled the mark.
+    pub(super) proof: Option<Seen>,
+}
+
+/// What the columns of one reading share.
+pub(super) struct Shared {
+    pub(super) missing: Missing,
+    pub(super) level_bytes: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Undecided,
+    Numbers,
+    Text,
+    /// Text, because the user said so.
+    Categorical,
+}
+
+pub(super) struct ColumnReader {
+    pub(super) name: String,
+    /// Its position in the file.
+    pub(super) position: usize,
+    pub(super) missing: u64,
+    pub(super) numeric: Numeric,
+    pub(super) levels: Levels,
+    /// The values given so far are wrong, and the file must be read again with the hint `again`.
+    pub(super) misread: bool,
+    pub(super) again: Hint,
+    state: State,
+    numbers: Tally,
+    sum: f64,
+    /// Words among numbers.
+    words: Tally,
+    dropped_placeholder: bool,
+}
+
+impl ColumnReader {
+    pub(super) fn new(name: &str, position: usize, categorical: bool, hint: Hint) -> Self {
+        Self {
+            name: name.to_owned(),
+            position,
+            missing: 0,
+            numeric: Numeric::new(hint.mark, hint.proof.clone()),
+            levels: Levels::default(),
+            misread: false,
+            again: hint.clone(),
+            state: match (categorical, hint.text) {
+                (true, _) => State::Categorical,
+                (false, true) => State::Text,
+                (false, false) => State::Undecided,
+            },
+            numbers: Tally::default(),
+            sum: 0.0,
+            words: Tally::default(),
+            dropped_placeholder: false,
+        }
+    }
+
+    pub(super) fn holds_numbers(&self) -> bool {
+        self.state == State::Numbers
+    }
+
+    /// The number in a cell, or the code of its level, or NaN.
+    #[inline]
+    pub(super) fn read(&mut self, cell: &str, line: u64, shared: &mut Shared) -> Result<f64> {
+        if self.holds_numbers()
+            && let Some(value) = self.numeric.plain(cell)
+            && !shared.missing.has_number(value)
+        {
+            self.numeric.count_bare(value, cell, line);
+            self.numbers.count += 1;
+            self.sum += value;
+            return Ok(value);
+        }
+        self.read_any(trim(cell), line, shared)
+    }
+
+    #[inline(never)]
+    fn read_any(&mut self, text: &str, line: u64, shared: &mut Shared) -> Result<f64> {
+        if let Some(code) = self.levels.count(unguard(text)) {
+            return Ok(code);
+        }
+        if shared.missing.has_word(text) {
+            return Ok(self.no_value());
+        }
+        if matches!(self.state, State::Text | State::Categorical) {
+            return self.new_level(text, line, shared);
+        }
+        if let Some(number) = self.numeric.read(&self.name, text, line)? {
+            if shared.missing.has_number(number.value) {
+                return Ok(self.no_value());
+            }
+            match number.unit {
+                Some(unit) => self.numeric.count_unit(&self.name, unit, text, line)?,
+                None => self.numeric.count_bare(number.value, text, line),
+            }
+            self.state = State::Numbers;
+            self.numbers.add(line, text);
+            self.sum += number.value;
+            return Ok(number.value);
+        }
+        if is_placeholder(text) {
+            self.dropped_placeholder = true;
+            return Ok(self.no_value());
+        }
+        if self.holds_numbers() {
+            self.words.add(line, text);
+            return Ok(f64::NAN);
+        }
+        self.state = State::Text;
+        self.new_level(text, line, shared)
+    }
+
+    fn no_value(&mut self) -> f64 {
+        self.missing += 1;
+        f64::NAN
+    }
+
+    fn new_level(&mut self, text: &str, line: u64, shared: &mut Shared) -> Result<f64> {
+        const BOOKKEEPING_BYTES: usize = 64;
+        shared.level_bytes += text.len() + BOOKKEEPING_BYTES;
+        let excess = if self.levels.len() == limits::LEVELS {
+            format!("has more than the limit of {} categories", limits::LEVELS)
+        } else if shared.level_bytes > limits::LEVEL_BYTES {
+            format!(
+                "takes the table's categories past the limit of {} MiB",
+                limits::LEVEL_BYTES >> 20
+            )
+        } else {
+            return Ok(self.levels.add(unguard(text), line));
+        };
+        // Numbers that follow a stray word are the likelier cause.
+        self.judge(&mut Vec::new())?;
+        let name = show(&self.name);
+        let problem = format!("column {name} {excess}; leave out free text with --ignore {name}");
+        Err(fault(line, problem))
+    }
+
+    /// Whether a cell holds the sum or the mean of the column so far, give or take rounding.
+    pub(super) fn is_summed_up_by(&self, text: &str) -> bool {
+        let mean = self.sum / self.numbers.count as f64;
+        let near = |a: f64, b: f64| b != 0.0 && (a - b).abs() <= 0.005 * b.abs();
+        let mut readings =
+            [Mark::Point, Mark::Comma].into_iter().flat_map(|m| number::parse(text, m));
+        self.holds_numbers() && readings.any(|n| near(n.value, self.sum) || near(n.value, mean))
+    }
+
+    /// Refuses a mix of numbers and words, and notes what the user should look at.
+    pub(super) fn judge(&mut self, notes: &mut Vec<String>) -> Result<()> {
+        match (self.state, &self.words.first, &self.numbers.first) {
+            (State::Numbers, Some(word), Some(number))
+                if !mostly_words(self.words.count, self.numbers.count) =>
+            {
+                return Err(self.stray(word, number));
+            }
+            (State::Numbers, None, _) => notes.extend(self.numeric.unit_note(&self.name)?),
+            (State::Text, ..) if !self.dropped_placeholder => self.judge_levels(notes)?,
+            (State::Numbers | State::Text, ..) => {
+                (self.misread, self.again.text, self.state) = (true, true, State::Text);
+            }
+            (State::Undecided | State::Categorical, ..) => {}
+        }
+        Ok(())
+    }
+
+    fn judge_levels(&self, notes: &mut Vec<String>) -> Result<()> {
+        let name = show(&self.name);
+        let (placeholders, levels): (Vec<_>, Vec<_>) =
+            self.levels.in_order().into_iter().partition(|(text, _)| is_placeholder(text));
+        let (numbers, words): (Vec<_>, Vec<_>) =
+            levels.into_iter().partition(|(text, _)| number::is_number(text));
+        let [first_number, first_word, first_placeholder] = [&numbers, &words, &placeholders]
+            .map(|levels| levels.first().map(|(text, level)| Seen::new(level.first_line, text)));
+        let [number_rows, word_rows] =
+            [&numbers, &words].map(|levels| levels.iter().map(|(_, level)| level.rows).sum());
+        let Some(word) = first_word else { return Ok(()) };
+
+        if words.iter().all(|(text, _)| number::is_infinite(text)) {
+            return Err(self.infinite(&word));
+        }
+        if let Some(number) = first_number {
+            if !(mostly_words(word_rows, number_rows) && words.len() > numbers.len()) {
+                return Err(self.stray(&word, &number));
+            }
+            notes.push(format!(
+                "column {name} is read as categories, with numbers such as {number}"
+            ));
+        } else if words.iter().all(|(text, _)| starts_like_a_number(text)) {
+            notes.push(format!(
+                "column {name} is read as categories, since {word} is not a plain number; dates \
+                 and measures keep their order only if they are written as numbers"
+            ));
+        } else if words.len() >= 20 && words.len() as u64 * 2 > word_rows {
+            notes.push(format!(
+                "column {name} has {} categories in {word_rows} rows; if it holds names or free \
+                 text, leave it out with --ignore {name}",
+                words.len()
+            ));
+        }
+        if let Some(placeholder) = first_placeholder {
+            notes.push(format!(
+                "in column {name}, {placeholder} is read as a category; if it means no value, use \
+                 --missing {}",
+                placeholder.shown
+            ));
+        }
+        let mut folded = foldhash::HashMap::default();
+        let twins = words.iter().find_map(|w| Some((folded.insert(w.0.to_lowercase(), w.0)?, w.0)));
+        if let Some((one, other)) = twins {
+            let (one, other) = (show(one), show(other));
+            notes.push(format!("in column {name}, {one} and {other} are different categories"));
+        }
+        Ok(())
+    }
+
+    fn stray(&self, word: &Seen, number: &Seen) -> Error {
+        if number::is_infinite(word.shown.trim_matches('"')) {
+            return self.infinite(word);
+        }
+        let (name, shown) = (show(&self.name), &word.shown);
+        let problem = format!(
+            "{shown} in column {name} is not a number, unlike {number}; correct it, or use \
+             --missing {shown} if it means no value, --categorical {name} if the column holds \
+             categories, or --ignore {name}"
+        );
+        fault(word.line, problem)
+    }
+
+    fn infinite(&self, word: &Seen) -> Error {
+        let (name, shown) = (show(&self.name), &word.shown);
+        let problem =
+            format!("{shown} in column {name} is infinite; correct it, or use --missing {shown}");
+        fault(word.line, problem)
+    }
+}
+
+/// Names of products or streets have a few numbers among them. More than that is a mistake.
+fn mostly_words(words: u64, numbers: u64) -> bool {
+    words >= 3 * numbers
+}
+
+fn starts_like_a_number(text: &str) -> bool {
+    text.chars().find(|c| c.is_alphanumeric()).is_some_and(char::is_numeric)
+}

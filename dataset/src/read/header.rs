@@ -1,0 +1,213 @@
+//! Finding the header, and giving each column its role.
+
+use std::collections::HashMap;
+
+use super::limits;
+use super::record::{Record, Source, fault, show, trim};
+use crate::formula::unguard;
+use crate::schema::alike;
+use crate::{Error, ReadOptions, Result};
+
+pub(super) enum Search {
+    /// The header, and how many rows that hold something lie above it.
+    Found {
+        header: Record,
+        titles: usize,
+    },
+    /// No row names the id. This one looks most like a header.
+    Fullest(Record),
+    Empty,
+}
+
+/// Reads up to the first row that names every id column.
+pub(super) fn search(source: &mut impl Source, options: &ReadOptions) -> Result<Search> {
+    let wanted = id_names(options);
+    let mut record = Record::default();
+    let mut fullest = Search::Empty;
+    let mut above: Vec<usize> = Vec::new();
+    while above.len() <= limits::TITLE_ROWS && source.next(&mut record)? {
+        let filled = record.filled().count();
+        if filled == 0 {
+            continue;
+        }
+        if wanted.iter().all(|id| record.trimmed().any(|cell| alike(unguard(cell), trim(id)))) {
+            // A table with no id column may still have "ID" in a cell, for Idaho or Indonesia.
+            let as_full = above.iter().filter(|&&count| count >= filled).count();
+            let has_number = record.trimmed().any(|cell| cell.parse::<f64>().is_ok());
+            if as_full == 0 || !(has_number || (as_full > 1 && filled > 2)) {
+                return Ok(Search::Found { header: record, titles: above.len() });
+            }
+        }
+        if above.iter().all(|&count| count < filled) {
+            fullest = Search::Fullest(record.clone());
+        }
+        above.push(filled);
+    }
+    Ok(fullest)
+}
+
+fn id_names(options: &ReadOptions) -> Vec<&str> {
+    match options.id.as_slice() {
+        [] => vec!["id"],
+        names => names.iter().map(String::as_str).collect(),
+    }
+}
+
+/// The header, and which of its columns, by position, play which role.
+pub(super) struct Layout {
+    pub(super) names: Vec<String>,
+    pub(super) id: Vec<usize>,
+    pub(super) label: Option<usize>,
+    pub(super) weight: Option<usize>,
+    pub(super) base_margins: Vec<usize>,
+    pub(super) features: Vec<usize>,
+    pub(super) categorical: Vec<usize>,
+    pub(super) nameless: Vec<usize>,
+}
+
+impl Layout {
+    /// Reads `source` up to and including its header.
+    pub(super) fn read(
+        source: &mut impl Source,
+        options: &ReadOptions,
+        notes: &mut Vec<String>,
+    ) -> Result<Self> {
+        let header = match search(source, options)? {
+            Search::Found { header, titles: 0 } => header,
+            Search::Found { header, .. } => {
+                notes.push(format!(
+                    "the header is on line {}; what is above is left out",
+                    header.line
+                ));
+                header
+            }
+            // This fails below, with the name of the id column that it lacks.
+            Search::Fullest(row) => row,
+            Search::Empty => return Err(Error::Invalid("the file is empty".into())),
+        };
+        Self::assign(Columns::new(&header), options)
+    }
+
+    fn assign(mut columns: Columns, options: &ReadOptions) -> Result<Self> {
+        let id = columns.claim_all(&id_names(options), "--id")?;
+        let weight = columns.claim_all(options.weight.as_slice(), "--weight")?.pop();
+        let base_margins = columns.claim_all(&options.base_margin, "--base-margin")?;
+        let mut label = columns.claim_all(options.label.as_slice(), "--label")?.pop();
+        for name in &options.ignore {
+            for column in columns.named(name, "--ignore")? {
+                columns.claim(column, "--ignore")?;
+            }
+        }
+        if label.is_none() && columns.matches("y").iter().any(|&y| columns.roles[y].is_none()) {
+            label = columns.claim_all(&["y"], "--label")?.pop();
+        }
+
+        let mut categorical = Vec::new();
+        for name in &options.categorical {
+            for column in columns.named(name, "--categorical")? {
+                if let Some(role @ ("--weight" | "--base-margin")) = columns.roles[column] {
+                    return Err(columns.two_roles(column, role, "--categorical"));
+                }
+                categorical.push(column);
+            }
+        }
+
+        let free = (0..columns.names.len()).filter(|&column| columns.roles[column].is_none());
+        let (nameless, features): (Vec<_>, Vec<_>) =
+            free.partition(|&column| is_nameless(&columns.names[column]));
+        let mut seen = HashMap::new();
+        for &column in &features {
+            if let Some(earlier) = seen.insert(&columns.names[column], column) {
+                return Err(columns.repeated(earlier, column, ", or leave both out with --ignore"));
+            }
+        }
+        let names = columns.names;
+        Ok(Self { names, id, label, weight, base_margins, features, categorical, nameless })
+    }
+}
+
+/// pandas calls a nameless column `Unnamed: 0`, and saves it under that name.
+fn is_nameless(name: &str) -> bool {
+    name.is_empty() || name.strip_prefix("Unnamed: ").is_some_and(|n| n.parse::<f64>().is_ok())
+}
+
+struct Columns {
+    line: u64,
+    names: Vec<String>,
+    /// The option that has claimed each column.
+    roles: Vec<Option<&'static str>>,
+}
+
+impl Columns {
+    fn new(header: &Record) -> Self {
+        let names = header.trimmed().map(|name| unguard(name).to_owned()).collect();
+        Self { line: header.line, names, roles: vec![None; header.len()] }
+    }
+
+    /// The columns with exactly this name, or else with this name in another case.
+    fn matches(&self, name: &str) -> Vec<usize> {
+        let name = trim(name);
+        let all = 0..self.names.len();
+        let exact: Vec<_> = all.clone().filter(|&column| self.names[column] == name).collect();
+        if exact.is_empty() {
+            all.filter(|&c| alike(&self.names[c], name)).collect()
+        } else {
+            exact
+        }
+    }
+
+    fn named(&self, name: &str, option: &str) -> Result<Vec<usize>> {
+        let found = self.matches(name);
+        if found.is_empty() { Err(self.absent(name, option)) } else { Ok(found) }
+    }
+
+    fn claim_all(&mut self, names: &[impl AsRef<str>], option: &'static str) -> Result<Vec<usize>> {
+        let claim = |name: &str| match self.named(name, option)?[..] {
+            [first, second, ..] => Err(self.repeated(first, second, "")),
+            ref only => self.claim(only[0], option),
+        };
+        names.iter().map(AsRef::as_ref).map(claim).collect()
+    }
+
+    fn claim(&mut self, column: usize, option: &'static str) -> Result<usize> {
+        match self.roles[column].replace(option) {
+            Some(role) if role != option => Err(self.two_roles(column, role, option)),
+            _ => Ok(column),
+        }
+    }
+
+    fn two_roles(&self, column: usize, first: &str, second: &str) -> Error {
+        let name = show(&self.names[column]);
+        Error::Invalid(format!("column {name} cannot be both {first} and {second}"))
+    }
+
+    fn repeated(&self, first: usize, second: usize, or_else: &str) -> Error {
+        let (name, first, second) = (show(&self.names[first]), first + 1, second + 1);
+        let problem =
+            format!("columns {first} and {second} are both named {name}; rename one{or_else}");
+        fault(self.line, problem)
+    }
+
+    fn absent(&self, name: &str, option: &str) -> Error {
+        const LISTED: usize = 12;
+        let listed: Vec<_> = self.names.iter().take(LISTED).map(|name| show(name)).collect();
+        let mut problem = format!("no column is named {}; the header has ", show(name));
+        problem += &listed.join(", ");
+        if self.names.len() > LISTED {
+            problem += &format!(" and {} more", self.names.len() - LISTED);
+        }
+        let wanted = name.to_lowercase();
+        let near = (self.names.iter().filter(|name| name.len() < 200))
+            .map(|name| (strsim::jaro_winkler(&name.to_lowercase(), &wanted), name))
+            .filter(|&(likeness, _)| likeness > 0.8)
+            .max_by(|a, b| a.0.total_cmp(&b.0));
+        problem += &match near {
+            Some((_, near)) => format!("; did you mean {option} {}?", show(near)),
+            None => format!("; name one of them with {option}"),
+        };
+        if self.names.len() == 1 {
+            problem += " (if these are several columns, give --delimiter)";
+        }
+        fault(self.line, problem)
+    }
+}

@@ -1,0 +1,94 @@
+//! The levels of a column of categories.
+
+use computing::{Block, Input, Kernel, Task};
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::Rows;
+
+pub(super) struct Level {
+    /// Levels are numbered as they are met, and renumbered once all are known.
+    code: u32,
+    pub(super) rows: u64,
+    pub(super) first_line: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Levels(HashMap<Box<str>, Level>);
+
+impl Levels {
+    /// Counts one more row of a known level, and gives its code.
+    #[inline]
+    pub(super) fn count(&mut self, text: &str) -> Option<f64> {
+        let level = self.0.get_mut(text)?;
+        level.rows += 1;
+        Some(level.code.into())
+    }
+
+    /// Adds a new level with one row, and gives its code.
+    pub(super) fn add(&mut self, text: &str, line: u64) -> f64 {
+        let code = self.0.len() as u32;
+        self.0.insert(text.into(), Level { code, rows: 1, first_line: line });
+        code.into()
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// In the order in which they were met.
+    pub(super) fn in_order(&self) -> Vec<(&str, &Level)> {
+        let mut levels: Vec<_> = self.0.iter().map(|(text, level)| (&**text, level)).collect();
+        levels.sort_unstable_by_key(|(_, level)| level.code);
+        levels
+    }
+
+    /// The levels sorted by bytes, and the place among them of each code.
+    pub(super) fn sort(self) -> (Vec<String>, Vec<u32>) {
+        let mut levels: Vec<_> = self.0.into_iter().collect();
+        levels.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        let mut places = vec![0; levels.len()];
+        for (place, (_, level)) in levels.iter().enumerate() {
+            places[level.code as usize] = place as u32;
+        }
+        (levels.into_iter().map(|(text, _)| text.into()).collect(), places)
+    }
+}
+
+/// Replaces each code by its level's place in sorted order.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Renumber {
+    pub(super) columns: Vec<(usize, Vec<u32>)>,
+    pub(super) label: Option<Vec<u32>>,
+}
+
+impl Renumber {
+    pub(super) fn changes_nothing(&self) -> bool {
+        self.columns.iter().map(|(_, places)| places).chain(&self.label).all(|p| p.is_sorted())
+    }
+}
+
+impl Kernel for Renumber {
+    type Input = Block<u64, Rows>;
+    type Output = Rows;
+
+    fn run(&self, _: &Task, block: Input<'_, Self>) -> computing::Result<Rows> {
+        let renumber = |code: &mut f64, places: &[u32]| {
+            if !code.is_nan() {
+                *code = places[*code as usize].into();
+            }
+        };
+        let mut rows = block.values.clone();
+        let width = rows.matrix.columns();
+        let (values, labels) = rows.matrix.dense_values_and_labels_mut();
+        for row in values.chunks_mut(width.max(1)) {
+            self.columns.iter().for_each(|(column, places)| renumber(&mut row[*column], places));
+        }
+        if let Some(places) = &self.label {
+            labels.iter_mut().for_each(|label| renumber(label, places));
+        }
+        Ok(rows)
+    }
+}
+
+computing::register!(Renumber, "read.renumber");

@@ -1,0 +1,107 @@
+//! The numbers of one column, which must agree on their decimal mark and their unit.
+
+use super::number::{self, Mark, Number, PERCENT};
+use super::record::{Seen, Tally, fault, show};
+use crate::Result;
+
+#[derive(Default)]
+pub(super) struct Numeric {
+    /// The decimal mark, once the user or a cell has settled it.
+    pub(super) mark: Option<Mark>,
+    /// The cell that settled it.
+    pub(super) proof: Option<Seen>,
+    /// The first cell such as `1.234` that came before that, and the separator in it.
+    pub(super) doubt: Option<(Seen, Mark)>,
+    /// Cells of both shapes, `1.234` and `1,234`, came before that.
+    pub(super) doubts_differ: bool,
+    unit: Option<(&'static str, Seen)>,
+    /// Numbers other than zero that have no unit.
+    bare: Tally,
+}
+
+impl Numeric {
+    pub(super) fn new(mark: Option<Mark>, proof: Option<Seen>) -> Self {
+        Self { mark, proof, ..Self::default() }
+    }
+
+    /// The common case: a number as a program writes it, which teaches nothing about the mark.
+    #[inline]
+    pub(super) fn plain(&self, cell: &str) -> Option<f64> {
+        let value = fast_float2::parse::<f64, _>(cell).ok().filter(|value| value.is_finite())?;
+        (self.mark == Some(Mark::Point) || cell.bytes().all(|b| b != b'.')).then_some(value)
+    }
+
+    /// Reads any number. One that is in doubt is read as having a decimal part.
+    pub(super) fn read(&mut self, name: &str, text: &str, line: u64) -> Result<Option<Number>> {
+        if let Some(mark) = self.mark {
+            let number = number::parse(text, mark);
+            if number.is_none() && number::parse(text, mark.other()).is_some() {
+                let settled = match &self.proof {
+                    Some(proof) => format!("{proof}; write the column in one way"),
+                    None => format!("the decimal mark {:?}; check --decimal", mark.symbol()),
+                };
+                let (name, text) = (show(name), show(text));
+                let problem = format!(
+                    "{text} in column {name} does not fit {settled}, or use --categorical {name} \
+                     if these are not numbers"
+                );
+                return Err(fault(line, problem));
+            }
+            return Ok(number);
+        }
+        let (mark, number) = match [Mark::Point, Mark::Comma].map(|m| number::parse(text, m)) {
+            [Some(point), Some(comma)] if point != comma => {
+                let (own, number) =
+                    if text.contains('.') { (Mark::Point, point) } else { (Mark::Comma, comma) };
+                let first = self.doubt.get_or_insert_with(|| (Seen::new(line, text), own));
+                self.doubts_differ |= first.1 != own;
+                return Ok(Some(number));
+            }
+            [Some(point), None] => (Mark::Point, point),
+            [None, Some(comma)] => (Mark::Comma, comma),
+            [either, _] => return Ok(either),
+        };
+        (self.mark, self.proof) = (Some(mark), Some(Seen::new(line, text)));
+        Ok(Some(number))
+    }
+
+    #[inline]
+    pub(super) fn count_bare(&mut self, value: f64, text: &str, line: u64) {
+        if value != 0.0 {
+            self.bare.add(line, text);
+        }
+    }
+
+    pub(super) fn count_unit(
+        &mut self,
+        name: &str,
+        unit: &'static str,
+        text: &str,
+        line: u64,
+    ) -> Result<()> {
+        let (first_unit, first) = self.unit.get_or_insert_with(|| (unit, Seen::new(line, text)));
+        if *first_unit == unit { Ok(()) } else { Err(mixed(name, &Seen::new(line, text), first)) }
+    }
+
+    /// Says what was done with the column's unit, if it has one.
+    pub(super) fn unit_note(&self, name: &str) -> Result<Option<String>> {
+        let Some((unit, first)) = &self.unit else { return Ok(None) };
+        let done = match (*unit, &self.bare.first) {
+            // Beside 12%, a bare 5 may mean 5% or 500%.
+            (PERCENT, Some(bare)) => return Err(mixed(name, bare, first)),
+            (PERCENT, None) => "percentages are read as fractions",
+            _ => "the currency sign is dropped",
+        };
+        Ok(Some(format!("in column {}, {done} (first {first})", show(name))))
+    }
+}
+
+fn mixed(name: &str, one: &Seen, other: &Seen) -> crate::Error {
+    let name = show(name);
+    let problem = format!(
+        "{} in column {name} has another unit than {other}; write the column in one unit, or use \
+         --categorical {name} or --ignore {name}",
+        one.shown
+    );
+    fault(one.line, problem)
+}
