@@ -1,1 +1,30 @@
-//! Intersection, learners and metrics.
+//! Jobs and their steps: intersection, learners and metrics.
+//!
+//! A server parses a [`Job`], [`check`]s it against its own table, and [`run`]s its role. Nothing
+//! here knows of HTTP, files or the store.
+
+mod agree;
+mod context;
+mod error;
+mod evaluate;
+mod frame;
+mod inputs;
+mod job;
+mod labels;
+mod learner;
+mod model;
+mod pipeline;
+mod psi;
+mod scores;
+mod secureboost;
+mod split;
+mod step;
+mod target;
+#[cfg(test)]
+mod testing;
+mod tree;
+
+pub use error::{Error, Result};
+pub use job::{Job, job_schema};
+pub use model::Model;
+pub use pipeline::{Observer, Outcome, Run, check, run};

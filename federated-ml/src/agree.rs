@@ -1,0 +1,68 @@
+//! The first exchange of a job: all parties must mean the same job, defaults included.
+//!
+//! Nobody learns anything that is not in the job file, but for the version of the protocols.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use federation::{Guest, Host, message};
+use serde::{Deserialize, Serialize};
+
+use crate::Job;
+use crate::context::{Context, Role};
+use crate::error::{Error, Result};
+use crate::job::Planned;
+
+/// Raised whenever a message, or a draw that the parties make alike, changes.
+const PROTOCOL: u32 = 1;
+
+/// Every setting by name. This form never changes, so that any two versions can compare theirs.
+#[derive(Serialize, Deserialize)]
+struct Terms(BTreeMap<String, String>);
+message!(Terms: Guest => Host);
+
+#[derive(Serialize, Deserialize)]
+struct Agreed;
+message!(Agreed: Host => Guest);
+
+pub(crate) fn agree(cx: &Context, steps: &[Planned]) -> Result<()> {
+    let ours = terms(cx.job, steps);
+    if cx.role == Role::Guest {
+        let hosts = cx.hosts();
+        hosts.iter().try_for_each(|host| host.send(&ours))?;
+        return Ok(hosts.iter().try_for_each(|host| host.receive::<Agreed>().map(drop))?);
+    }
+
+    let (Terms(theirs), Terms(ours)) = (cx.guest().receive()?, ours);
+    let (guest, me) = (&cx.job.guest, cx.session.me());
+    let names: BTreeSet<&String> = ours.keys().chain(theirs.keys()).collect();
+    let differences: Vec<String> = (names.into_iter())
+        .filter(|name| ours.get(*name) != theirs.get(*name))
+        .take(10)
+        .map(|name| {
+            let [a, b] = [&theirs, &ours].map(|terms| terms.get(name).map_or("not set", |v| v));
+            format!("{name:.100} is {a:.100} at {guest} and {b:.100} at {me}")
+        })
+        .collect();
+    if !differences.is_empty() {
+        return Err(Error::shared(format!("the parties disagree: {}", differences.join("; "))));
+    }
+    Ok(cx.guest().send(&Agreed)?)
+}
+
+fn terms(job: &Job, steps: &[Planned]) -> Terms {
+    let order =
+        steps.iter().map(|step| format!("{}({})", step.uses, step.input.map_or(0, |i| i + 1)));
+    let mut terms = BTreeMap::from([
+        ("the protocol version".into(), PROTOCOL.to_string()),
+        ("the list of parties".into(), job.parties().join(", ")),
+        ("the list of steps".into(), order.collect::<Vec<_>>().join(", ")),
+        ("seed".into(), job.seed.to_string()),
+    ]);
+    terms.extend(job.model.clone().map(|model| ("model".into(), model)));
+    for step in steps {
+        for (key, value) in step.settings.as_object().into_iter().flatten() {
+            terms.insert(format!("{}.{key}", step.name), value.to_string());
+        }
+    }
+    Terms(terms)
+}

@@ -1,0 +1,90 @@
+//! Errors, each with the part of it that a peer may be told.
+
+/// The result of checking or running a job.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a job cannot run, or stopped.
+///
+/// Its text is for this party's own operator, and may quote ids, columns and values. A peer is
+/// only ever given [`Error::public`].
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{text}")]
+pub struct Error {
+    text: String,
+    kind: Kind,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+enum Kind {
+    Shared,
+    /// The stand-in is a constant, so that no data can slip into it.
+    Private(&'static str),
+    Remote,
+    Cancelled,
+}
+
+impl Error {
+    /// An error that says nothing beyond what every party of the job knows.
+    pub(crate) fn shared(text: impl Into<String>) -> Self {
+        Self { text: text.into(), kind: Kind::Shared }
+    }
+
+    /// An error about this party's data. Peers get `public` in its place.
+    pub(crate) fn private(text: impl Into<String>, public: &'static str) -> Self {
+        Self { text: text.into(), kind: Kind::Private(public) }
+    }
+
+    /// An error of which peers learn only that it happened.
+    pub(crate) fn opaque(text: impl Into<String>) -> Self {
+        Self::private(text, "its part of the job failed")
+    }
+
+    /// A peer sent something that the protocol does not allow.
+    pub(crate) fn breach(peer: &str, sent: &str) -> Self {
+        Self::shared(format!("{peer} broke the protocol: it sent {sent}"))
+    }
+
+    /// All that a peer may be told.
+    pub fn public(&self) -> String {
+        match self.kind {
+            Kind::Private(public) => format!("{public} (its own operator sees the details)"),
+            _ => self.text.clone(),
+        }
+    }
+
+    /// Whether the job was cancelled, rather than failed.
+    pub fn is_cancelled(&self) -> bool {
+        self.kind == Kind::Cancelled
+    }
+
+    /// Whether a peer failed first, and this party only followed.
+    pub fn is_remote(&self) -> bool {
+        self.kind == Kind::Remote
+    }
+}
+
+impl From<federation::Error> for Error {
+    fn from(error: federation::Error) -> Self {
+        let kind = match error {
+            federation::Error::Cancelled => Kind::Cancelled,
+            federation::Error::Aborted { .. } => Kind::Remote,
+            _ => Kind::Shared,
+        };
+        Self { text: error.to_string(), kind }
+    }
+}
+
+impl From<computing::Error> for Error {
+    fn from(error: computing::Error) -> Self {
+        match error {
+            computing::Error::Cancelled => Self { text: error.to_string(), kind: Kind::Cancelled },
+            _ => Self::opaque(error.to_string()),
+        }
+    }
+}
+
+impl From<crypto::Error> for Error {
+    fn from(error: crypto::Error) -> Self {
+        Self::opaque(error.to_string())
+    }
+}

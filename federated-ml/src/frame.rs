@@ -1,0 +1,109 @@
+//! The data that passes from step to step.
+
+use std::sync::Arc;
+
+use computing::{Column, Table};
+use dataset::{Dataset, Rows, Schema};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::target::Target;
+
+/// What a set of rows is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Purpose {
+    Train,
+    Validation,
+    Test,
+    Scored,
+}
+
+impl Purpose {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Train => "train",
+            Self::Validation => "validation",
+            Self::Test => "test",
+            Self::Scored => "scored",
+        }
+    }
+}
+
+/// Rows with one purpose. After the intersection, row i is the same person at every party.
+#[derive(Clone)]
+pub(crate) struct Part {
+    pub purpose: Purpose,
+    pub rows: Table<u64, Rows>,
+}
+
+/// A model's margins for every part of a frame, in the same order. Only the guest has them.
+#[derive(Clone)]
+pub(crate) struct Scores {
+    pub target: Target,
+    pub margins: Vec<Table<u64, Margins>>,
+}
+
+/// A party's table on its way through a job.
+#[derive(Clone)]
+pub(crate) struct Frame {
+    pub schema: Arc<Schema>,
+    /// Never empty. The first part is the one to train on, or to score.
+    pub parts: Vec<Part>,
+    pub scores: Option<Scores>,
+}
+
+impl Frame {
+    pub(crate) fn new(data: Dataset, purpose: Purpose) -> Self {
+        let parts = vec![Part { purpose, rows: data.rows }];
+        Self { schema: Arc::new(data.schema), parts, scores: None }
+    }
+
+    /// The rows to train on, or to score. It is an error if there are none.
+    pub(crate) fn rows(&self) -> Result<&Table<u64, Rows>> {
+        let rows = &self.parts[0].rows;
+        if rows.count() == 0 {
+            return Err(Error::shared(
+                "the parties have no ids in common, so there are no rows to work on. \
+                 Ids are compared as exact text: check that all write them the same way",
+            ));
+        }
+        Ok(rows)
+    }
+
+    pub(crate) fn part(&self, purpose: Purpose) -> Option<&Table<u64, Rows>> {
+        self.parts.iter().find(|part| part.purpose == purpose).map(|part| &part.rows)
+    }
+}
+
+/// A model's raw outputs for a block: `width` numbers for each row.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Margins {
+    pub width: usize,
+    pub values: Vec<f64>,
+}
+
+impl Margins {
+    pub(crate) fn row(&self, row: usize) -> &[f64] {
+        &self.values[row * self.width..][..self.width]
+    }
+}
+
+impl Column for Margins {
+    fn len(&self) -> usize {
+        self.values.len() / self.width
+    }
+
+    fn bytes(&self) -> usize {
+        size_of_val(self.values.as_slice())
+    }
+
+    fn take(&self, rows: &[u32]) -> Self {
+        let values = rows.iter().flat_map(|&row| self.row(row as usize)).copied().collect();
+        Self { width: self.width, values }
+    }
+
+    fn concat(parts: &[&Self]) -> Self {
+        let values = parts.iter().flat_map(|part| &part.values).copied().collect();
+        Self { width: parts[0].width, values }
+    }
+}

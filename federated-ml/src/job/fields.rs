@@ -1,0 +1,76 @@
+//! Checks a map that a user typed against the schema of the type it stands for.
+//!
+//! Serde stops at the first fault. Trying each key alone finds them all.
+
+use serde_json::{Map, Value, json};
+
+/// Notes unknown keys, values that `accepts` refuses and numbers out of range, and returns the rest.
+pub(super) fn check(
+    given: &Map<String, Value>,
+    schema: &Value,
+    accepts: impl Fn(Value) -> serde_json::Result<()>,
+    problems: &mut Vec<String>,
+) -> Value {
+    let none = Map::new();
+    let known = schema["properties"].as_object().unwrap_or(&none);
+    let mut good = Map::new();
+    for (key, value) in given {
+        let Some(field) = known.get(key) else {
+            problems.push(unknown("key", key, known.keys().map(String::as_str)));
+            continue;
+        };
+        let fault = out_of_range(value, field)
+            .or_else(|| accepts(json!({ key: value })).err().map(|error| plain(&error)));
+        match fault {
+            Some(fault) => problems.push(format!("`{key}`: {fault}")),
+            None => drop(good.insert(key.clone(), value.clone())),
+        }
+    }
+    Value::Object(good)
+}
+
+/// Says that `name` is not one of `known`, and which was probably meant.
+pub(super) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let known: Vec<&str> = known.collect();
+    let typed: String = name.chars().take(64).collect();
+    let lower = typed.to_lowercase();
+    let likeness = |other: &str| strsim::normalized_damerau_levenshtein(&lower, other);
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(near) if likeness(near) >= 0.5 => {
+            format!("unknown {what} {typed:?}; did you mean `{near}`?")
+        }
+        Some(_) => format!("unknown {what} {typed:?}; the known ones are {}", known.join(", ")),
+        None => format!("unknown {what} {typed:?}; it takes none"),
+    }
+}
+
+type Holds = fn(&f64, &f64) -> bool;
+
+/// The schema's keywords for bounds, each in words and as a test.
+pub(super) const BOUNDS: [(&str, &str, Holds); 4] = [
+    ("minimum", "at least", f64::ge),
+    ("exclusiveMinimum", "above", f64::gt),
+    ("maximum", "at most", f64::le),
+    ("exclusiveMaximum", "below", f64::lt),
+];
+
+fn out_of_range(value: &Value, field: &Value) -> Option<String> {
+    let number = value.as_f64()?;
+    BOUNDS.into_iter().find_map(|(keyword, words, holds)| {
+        let bound = field[keyword].as_f64()?;
+        (!holds(&number, &bound)).then(|| format!("it must be {words} {bound}, not {value}"))
+    })
+}
+
+/// Serde's message, without Rust's names for types.
+fn plain(error: &serde_json::Error) -> String {
+    [
+        ("expected u32", "expected a whole number"),
+        ("expected u64", "expected a whole number"),
+        ("expected f64", "expected a number"),
+        ("expected a sequence", "expected a list"),
+        ("unknown variant", "unknown value"),
+    ]
+    .into_iter()
+    .fold(error.to_string(), |text, (rust, words)| text.replace(rust, words))
+}

@@ -1,0 +1,135 @@
+//! The job file: who takes part, with which tables, and the steps.
+
+mod fields;
+mod plan;
+mod schema;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub(crate) use plan::{Planned, plan};
+pub use schema::job_schema;
+
+use crate::Model;
+use crate::context::Role;
+use crate::error::{Error, Result};
+use crate::step::schema_of;
+
+const MAX_BYTES: usize = 1 << 20;
+const MAX_PARTIES: usize = 100;
+
+/// A job, as all its parties see it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Job {
+    /// A name for people to know the job by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The party that holds the labels and submits the job.
+    pub guest: String,
+    /// The parties that hold more columns.
+    pub hosts: Vec<String>,
+    /// A neutral party, where a step needs one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arbiter: Option<String>,
+    /// Drives every draw that all parties may know.
+    pub seed: u64,
+    /// Each party's table.
+    pub data: BTreeMap<String, String>,
+    /// The id of a trained model to score with, in place of steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// What to do, in order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) steps: Vec<Map<String, Value>>,
+}
+
+impl Job {
+    /// Reads YAML or JSON, and checks all that needs no data. The error has a line for each fault.
+    pub fn parse(text: &str) -> Result<Self> {
+        if text.len() > MAX_BYTES {
+            return Err(Error::shared("the job file is larger than the limit of 1 MiB"));
+        }
+        // Strict, so that a party or table called `no` or `y` stays a name.
+        let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+        let value: Value = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+            Error::shared(format!("the job is not valid YAML or JSON: {error}"))
+        })?;
+        let Value::Object(given) = value else {
+            return Err(Error::shared("a job is a map with the keys guest, hosts, data and steps"));
+        };
+
+        let mut problems = Vec::new();
+        let read = serde_json::from_value::<Self>;
+        let good =
+            fields::check(&given, &schema_of::<Self>(), |v| read(v).map(drop), &mut problems);
+        let job = read(good).map_err(|error| Error::shared(error.to_string()))?;
+        // A key that could not be read would make sound ones look wrong.
+        if problems.is_empty() {
+            job.check_outline(&mut problems);
+        }
+        plan::training(&job, &mut problems);
+        if problems.is_empty() { Ok(job) } else { Err(Error::shared(problems.join("\n"))) }
+    }
+
+    /// Everyone who takes part, the guest first.
+    pub fn parties(&self) -> Vec<&str> {
+        self.holders().chain(self.arbiter.as_deref()).collect()
+    }
+
+    /// The names of the steps, in the order that they run. A scoring job takes them from its model.
+    pub fn step_names(&self, model: Option<&Model>) -> Vec<String> {
+        plan(self, model).into_iter().flatten().map(|step| step.name).collect()
+    }
+
+    pub(crate) fn role_of(&self, party: &str) -> Result<Role> {
+        if party == self.guest {
+            return Ok(Role::Guest);
+        }
+        let host = self.hosts.iter().position(|host| host == party).map(Role::Host);
+        host.ok_or_else(|| Error::shared(format!("{party} has no part in this job")))
+    }
+
+    fn holders(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(&self.guest).chain(&self.hosts).map(String::as_str)
+    }
+
+    fn check_outline(&self, problems: &mut Vec<String>) {
+        match (&self.model, self.steps.is_empty()) {
+            (None, true) => problems.push("give `steps` to run, or a `model` to score with".into()),
+            (Some(_), false) => problems.push("give `steps` or `model`, not both".into()),
+            _ => {}
+        }
+        if self.name.as_ref().is_some_and(|name| name.chars().count() > 200) {
+            problems.push("`name` is longer than 200 characters".into());
+        }
+        if self.arbiter.is_some() {
+            problems.push("no step of this job needs an `arbiter`: leave it out".into());
+        }
+        if self.guest.is_empty() {
+            return problems.push("`guest` is missing: name the party with the labels".into());
+        }
+        let holders: Vec<&str> = self.holders().collect();
+        if holders.len() > MAX_PARTIES {
+            return problems.push(format!("a job can have at most {MAX_PARTIES} parties"));
+        }
+        for (position, party) in holders.iter().enumerate() {
+            if let Err(error) = federation::check_name(party) {
+                problems.push(error.to_string());
+            } else if holders[..position].contains(party) {
+                problems.push(format!("{party} is named twice among the guest and the hosts"));
+            } else if !self.data.contains_key(*party) {
+                problems.push(format!("`data` names no table for {party}"));
+            }
+        }
+        for party in self.data.keys().filter(|party| !holders.contains(&party.as_str())) {
+            problems.push(format!("`data` names {party:?}, which is neither guest nor host"));
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! A party's part of a fitted pipeline, and its stored form.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Job;
+use crate::error::{Error, Result};
+use crate::step::{self, Entry, Step, to_json};
+
+const FORMAT: u64 = 1;
+
+/// One party's part of a trained model. Scoring needs the parts of all its parties.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Model {
+    format: u64,
+    id: String,
+    party: String,
+    guest: String,
+    hosts: Vec<String>,
+    /// The last is the learner.
+    steps: Vec<Fitted>,
+}
+
+/// What one step keeps for scoring.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Fitted {
+    #[serde(rename = "use")]
+    pub uses: String,
+    pub fitted: Value,
+}
+
+impl Model {
+    pub(crate) fn new(id: &str, party: &str, job: &Job, steps: Vec<Fitted>) -> Self {
+        let (guest, hosts) = (job.guest.clone(), job.hosts.clone());
+        Self { format: FORMAT, id: id.into(), party: party.into(), guest, hosts, steps }
+    }
+
+    /// The stored form, which carries a format version.
+    pub fn to_json(&self) -> String {
+        to_json(self).to_string()
+    }
+
+    /// Reads the stored form, and checks that it is whole.
+    pub fn from_json(text: &str) -> Result<Self> {
+        let value: Value = serde_json::from_str(text).map_err(damaged)?;
+        match value["format"].as_u64() {
+            Some(FORMAT) => {}
+            Some(format) => {
+                return Err(Error::shared(format!(
+                    "the model has format {format}, and this cofit reads format {FORMAT}: upgrade it"
+                )));
+            }
+            None => return Err(damaged("it has no format version")),
+        }
+        let model: Self = serde_json::from_value(value).map_err(damaged)?;
+        model.restore()?;
+        Ok(model)
+    }
+
+    /// The id that all its parts share.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Whose part this is.
+    pub fn party(&self) -> &str {
+        &self.party
+    }
+
+    /// The party that trained it, and may score with it.
+    pub fn guest(&self) -> &str {
+        &self.guest
+    }
+
+    /// The parties that hold its other parts, in job order.
+    pub fn hosts(&self) -> &[String] {
+        &self.hosts
+    }
+
+    /// The step that learnt it.
+    pub fn learner(&self) -> &str {
+        self.steps.last().map_or("", |step| &step.uses)
+    }
+
+    /// The steps that score new data.
+    pub(crate) fn restore(&self) -> Result<Vec<(&'static Entry, Box<dyn Step>)>> {
+        if !step::find(self.learner()).is_some_and(|entry| entry.learner) {
+            return Err(damaged("it does not end in a known learner"));
+        }
+        let restore = |step: &Fitted| {
+            let entry = step::find(&step.uses).ok_or_else(|| damaged("it has an unknown step"))?;
+            Ok((entry, (entry.restore)(&step.fitted).map_err(damaged)?))
+        };
+        self.steps.iter().map(restore).collect()
+    }
+}
+
+pub(crate) fn damaged(why: impl std::fmt::Display) -> Error {
+    Error::private(format!("the model is damaged: {why}"), "its part of the model is damaged")
+}

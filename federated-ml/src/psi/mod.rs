@@ -1,0 +1,85 @@
+//! The `psi` step: finds the common ids, and puts every party's rows in one order.
+
+mod kernels;
+mod protocol;
+#[cfg(test)]
+mod tests;
+
+use computing::Table;
+use dataset::{Output, Rows};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::context::{Context, Role};
+use crate::error::{Error, Result};
+use crate::frame::{Frame, Part};
+use crate::step::{Definition, Done, Shape, Step, to_json};
+
+/// Finds the ids that all parties have, without showing the others, and aligns the rows. Its
+/// output is the list of those ids. Empty ids never match.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Psi {
+    /// Whether an id may have several rows at the guest. With `keep`, each is paired with the
+    /// hosts' one row, and the hosts learn how many there are. A host's ids must always differ.
+    repeats: Repeats,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Repeats {
+    #[default]
+    Refuse,
+    Keep,
+}
+
+impl Definition for Psi {
+    const NAME: &'static str = "psi";
+
+    fn plan(&self, input: Shape, problems: &mut Vec<String>) -> Shape {
+        if input.aligned {
+            problems.push("the rows are already aligned".into());
+        }
+        Shape { aligned: true, ..Shape::default() }
+    }
+}
+
+impl Step for Psi {
+    fn run(&self, cx: &Context, input: Frame) -> Result<Done> {
+        let Part { purpose, rows } = &input.parts[0];
+        let by_id = rows.map_partitions(kernels::ById)?;
+        if cx.role != Role::Guest || self.repeats == Repeats::Refuse {
+            refuse_repeats(cx.role, &by_id)?;
+        }
+        let common = match cx.role {
+            Role::Guest => protocol::guest(cx, &by_id)?,
+            Role::Host(_) => protocol::host(cx, &by_id)?,
+        };
+        let common = common.align()?;
+
+        let (found, own) = (common.count(), rows.count());
+        tracing::info!("{found} of {own} rows are common to all parties");
+        let metrics = json!({ "rows": found, "own_rows": own, "empty_ids": own - by_id.count() });
+        let output = Output { header: vec!["id".into()], cells: common.map_values(kernels::Ids)? };
+        let parts = vec![Part { purpose: *purpose, rows: common }];
+        let frame = Frame { schema: input.schema, parts, scores: None };
+        Ok(Done { frame, metrics, output: Some(output), fitted: Some(to_json(self)) })
+    }
+}
+
+fn refuse_repeats(role: Role, by_id: &Table<String, Rows>) -> Result<()> {
+    let Some(repeat) = by_id.reduce(kernels::FindRepeats)?.flatten() else { return Ok(()) };
+    let lines: Vec<String> = repeat.lines.iter().map(u64::to_string).collect();
+    let others = match repeat.ids - 1 {
+        0 => String::new(),
+        more => format!(", and {more} more ids repeat"),
+    };
+    let mend = match role {
+        Role::Guest => "Remove the repeats, or set psi's `repeats` to keep",
+        Role::Host(_) => "A host needs one row for each id",
+    };
+    let text =
+        format!("id {:?} is repeated, on lines {}{others}. {mend}", repeat.id, lines.join(", "));
+    Err(Error::private(text, "its table has a repeated id"))
+}

@@ -1,0 +1,131 @@
+//! The fitted trees, in the parts that the parties hold.
+//!
+//! A host's part has no field for a leaf value, and the guest's none for a host's column or threshold.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::inputs::Inputs;
+use crate::target::Target;
+use crate::tree::rule::Split;
+use crate::tree::{MAX_DEPTH, NodeId, ROOT, children};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Fitted {
+    Guest(GuestModel),
+    Host(HostModel),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct GuestModel {
+    pub inputs: Inputs,
+    pub target: Target,
+    /// Every row's margins before the first tree, unless the table has base margins.
+    pub base: Vec<f64>,
+    /// The trees take the margins in turn: tree t adds to margin t modulo their number.
+    pub trees: Vec<GuestTree>,
+}
+
+pub(crate) type GuestTree = BTreeMap<NodeId, Node>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Node {
+    Leaf(f64),
+    Own {
+        split: Split,
+        gain: f64,
+    },
+    /// Split by the host at this position in the job.
+    Hosted {
+        host: usize,
+        gain: f64,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct HostModel {
+    pub inputs: Inputs,
+    /// This host's splits in each of the guest's trees.
+    pub trees: Vec<HostTree>,
+}
+
+pub(crate) type HostTree = BTreeMap<NodeId, Split>;
+
+impl Fitted {
+    pub(super) fn inputs(&self) -> &Inputs {
+        match self {
+            Self::Guest(model) => &model.inputs,
+            Self::Host(model) => &model.inputs,
+        }
+    }
+
+    /// Whether scoring can rely on it. A stored model may have been edited.
+    pub(super) fn is_sound(&self) -> bool {
+        let splits = |id: NodeId| (ROOT..1 << MAX_DEPTH).contains(&id);
+        let known = |split: &Split| split.column < self.inputs().columns.len();
+        match self {
+            Self::Host(model) => {
+                model.trees.iter().flatten().all(|(&id, split)| splits(id) && known(split))
+            }
+            Self::Guest(GuestModel { inputs, target, base, trees }) => {
+                let whole = |tree: &GuestTree| {
+                    let forks = |id| {
+                        splits(id) && children(id).iter().all(|child| tree.contains_key(child))
+                    };
+                    tree.contains_key(&ROOT)
+                        && tree.iter().all(|(&id, node)| match node {
+                            Node::Leaf(_) => true,
+                            Node::Own { split, .. } => forks(id) && known(split),
+                            Node::Hosted { .. } => forks(id),
+                        })
+                };
+                target.is_sound()
+                    && base.len() == target.width()
+                    && [0, base.len()].contains(&inputs.base_margins)
+                    && trees.iter().all(whole)
+            }
+        }
+    }
+}
+
+impl GuestModel {
+    /// Splits and their summed gain, for each of the guest's columns and each host as a whole.
+    pub(super) fn importance(&self, guest: &str, hosts: &[String]) -> Value {
+        let mut totals: BTreeMap<(&str, Option<&str>), (u64, f64)> = BTreeMap::new();
+        for node in self.trees.iter().flat_map(BTreeMap::values) {
+            let (owner, gain) = match node {
+                Node::Leaf(_) => continue,
+                Node::Own { split, gain } => {
+                    ((guest, Some(&*self.inputs.columns[split.column].name)), gain)
+                }
+                Node::Hosted { host, gain } => ((&*hosts[*host], None), gain),
+            };
+            let total = totals.entry(owner).or_default();
+            *total = (total.0 + 1, total.1 + gain);
+        }
+        let mut totals = Vec::from_iter(totals);
+        totals.sort_by(|a, b| b.1.1.total_cmp(&a.1.1));
+        let row = |((party, column), (splits, gain))| json!({ "party": party, "column": column, "splits": splits, "gain": gain });
+        totals.into_iter().map(row).collect()
+    }
+}
+
+impl HostModel {
+    /// Splits for each of this host's columns. It never sees gains.
+    pub(super) fn importance(&self, party: &str) -> Value {
+        let mut totals: BTreeMap<&str, u64> = BTreeMap::new();
+        for split in self.trees.iter().flat_map(BTreeMap::values) {
+            *totals.entry(&self.inputs.columns[split.column].name).or_default() += 1;
+        }
+        let mut totals = Vec::from_iter(totals);
+        totals.sort_by_key(|&(_, splits)| std::cmp::Reverse(splits));
+        totals
+            .into_iter()
+            .map(|(column, splits)| json!({ "party": party, "column": column, "splits": splits }))
+            .collect()
+    }
+}

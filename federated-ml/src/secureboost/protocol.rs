@@ -1,0 +1,302 @@
+//! Growing one tree under encryption (SecureBoost, Cheng et al., 2019).
+//!
+//! The guest encrypts each row's gradient g and Hessian h. Level by level, each host adds them over
+//! one side of each of its candidate splits, and returns the sums shuffled and re-randomised. The
+//! guest decrypts them and picks the best split of each node. Its owner says which rows go left.
+//!
+//! A host learns which rows share each node that may still be split, and which of its own splits
+//! won. The guest learns the sums, and how the rows divide at a host's winning splits.
+
+use std::collections::BTreeMap;
+
+use computing::{Column, Table};
+use federation::{Guest, Host, Link, message};
+use rand::seq::SliceRandom;
+use serde::{Deserialize, Serialize};
+
+use super::bitmaps;
+use super::cipher::{Accept, Cipher, Encrypt, Open, Seal, Sums};
+use super::model::{GuestTree, HostTree, Node};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::tree::candidates::Candidate;
+use crate::tree::gain::Judge;
+use crate::tree::gradients::{Gh, NodeSums, PRECISION};
+use crate::tree::grower::{Features, Grower, Limits};
+use crate::tree::histogram::Plain;
+use crate::tree::nodes::Bitmap;
+use crate::tree::{NodeId, ROOT, children};
+
+/// One block of the sampled rows' g and h.
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
+struct Gradients<C: Cipher>(C::Sealed);
+message!(<C: Cipher> Gradients<C>: Guest => Host);
+
+/// The nodes to offer splits for, in rising order. With none, the tree is done.
+#[derive(Serialize, Deserialize)]
+struct OpenNodes(Vec<NodeId>);
+message!(OpenNodes: Guest => Host);
+
+/// One block of the rows that went left from the parents of the open nodes.
+#[derive(Serialize, Deserialize)]
+struct WentLeft(Bitmap);
+message!(WentLeft: Guest => Host);
+
+/// How many candidates the host has for each open node.
+#[derive(Serialize, Deserialize)]
+struct Counts(Vec<u32>);
+message!(Counts: Host => Guest);
+
+/// One batch of the candidates' sums, shuffled within each node.
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
+struct SideSums<C: Cipher>(C::Sealed);
+message!(<C: Cipher> SideSums<C>: Host => Guest);
+
+/// The nodes that this host won, each with the positions of all sums that tied for the best.
+#[derive(Serialize, Deserialize)]
+struct Won(BTreeMap<NodeId, Vec<u32>>);
+message!(Won: Guest => Host);
+
+/// One block of the rows that the host's winning splits send left.
+#[derive(Serialize, Deserialize)]
+struct GoLeft(Bitmap);
+message!(GoLeft: Host => Guest);
+
+/// The guest's side of one tree.
+pub(super) struct GuestSide<'a, C> {
+    pub features: &'a Features<'a>,
+    pub gradients: Table<u64, Vec<Gh>>,
+    pub judge: Judge,
+    pub max_depth: u32,
+    /// None for a tree that the guest grows alone.
+    pub key: Option<&'a C>,
+}
+
+/// Returns the tree, and the leaf of every row.
+pub(super) fn guest<C: Cipher>(
+    cx: &Context,
+    side: GuestSide<C>,
+    limits: Limits,
+) -> Result<(GuestTree, Table<u64, Vec<NodeId>>)> {
+    let GuestSide { features, gradients, judge, max_depth, key } = side;
+    let (rows, sample) = (gradients.count(), limits.rows.clone());
+    if let Some(key) = key {
+        send_gradients(cx, key, &gradients)?;
+    }
+
+    let mut grower = Grower::new(features, Plain, gradients.clone(), limits)?;
+    let mut tree = GuestTree::new();
+    let mut level = vec![ROOT];
+    for depth in 0..=max_depth {
+        let cx = cx.at(format_args!("level {depth}"));
+        let hosts = if key.is_some() { cx.hosts() } else { Vec::new() };
+        let sums =
+            grower.nodes().zip(&gradients).reduce(NodeSums(sample.clone()))?.unwrap_or_default();
+        let sum_of = |node: NodeId| sums.get(&node).copied().unwrap_or_default();
+        tree.extend(level.iter().map(|&node| (node, Node::Leaf(judge.leaf(sum_of(node))))));
+
+        let open: Vec<NodeId> =
+            level.into_iter().filter(|&node| depth < max_depth && grower.can_split(node)).collect();
+        hosts.iter().try_for_each(|host| host.send(&OpenNodes(open.clone())))?;
+        if open.is_empty() {
+            break;
+        }
+        if depth > 0 {
+            let left = grower.went_left(&parents(&open))?;
+            hosts.iter().try_for_each(|host| bitmaps::send(host, &left, WentLeft))?;
+        }
+
+        // The guest's own offer comes first, then the hosts' in job order. The first best wins a tie.
+        let (candidates, own_sides) = grower.offer(&open)?;
+        let mut offers = vec![by_node(own_sides, candidates.iter().map(Vec::len))];
+        for (host, key) in hosts.iter().zip(key.iter().cycle()) {
+            offers.push(receive_offer(
+                &cx,
+                host,
+                *key,
+                rows,
+                open.iter().map(|&node| sum_of(node)),
+            )?);
+        }
+        let (mut split, mut own, mut won) =
+            (Vec::new(), BTreeMap::new(), vec![BTreeMap::new(); hosts.len()]);
+        for (index, &node) in open.iter().enumerate() {
+            let bests = offers.iter().enumerate().filter_map(|(party, offer)| {
+                Some((party, judge.best(sum_of(node), &offer[index])?))
+            });
+            let Some((party, (gain, tied))) =
+                bests.reduce(|best, next| if next.1.0 > best.1.0 { next } else { best })
+            else {
+                continue;
+            };
+            split.push(node);
+            if let Some(host) = party.checked_sub(1) {
+                won[host].insert(node, tied);
+                tree.insert(node, Node::Hosted { host, gain });
+            } else {
+                let split = features.split(
+                    lowest(&candidates[index], &tied).expect("the ties are among the candidates"),
+                );
+                own.insert(node, split.clone());
+                tree.insert(node, Node::Own { split, gain });
+            }
+        }
+
+        hosts.iter().zip(&won).try_for_each(|(host, won)| host.send(&Won(won.clone())))?;
+        let mut left = grower.route(&own)?;
+        for (host, _) in hosts.iter().zip(&won).filter(|(_, won)| !won.is_empty()) {
+            let theirs = bitmaps::receive(host, &features.rows, 1, |GoLeft(bits)| bits)?;
+            left = left.zip(&theirs).map_values(bitmaps::Either)?;
+        }
+        grower.descend(&split, &left)?;
+        level = split.into_iter().flat_map(children).collect();
+    }
+    Ok((tree, grower.nodes().clone()))
+}
+
+pub(super) fn host<C: Cipher>(
+    cx: &Context,
+    features: &Features,
+    key: &C::Public,
+    max_depth: u32,
+    limits: Limits,
+) -> Result<HostTree> {
+    let guest = cx.guest();
+    let sealed = guest.receive_all::<Gradients<C>>().map(|block| Result::Ok(block?.0));
+    let gradients = cx.engine.from_columns(sealed)?.map_values(Accept::<C>(key.clone()))?;
+    let sampled = features
+        .rows
+        .block_rows()
+        .into_iter()
+        .zip(0..)
+        .map(|(len, block)| limits.rows.rows(block, len).len());
+    if !sampled.eq(gradients.block_rows()) {
+        return Err(Error::breach(guest.peer(), "gradients for other rows than the agreed ones"));
+    }
+
+    let rows = gradients.count();
+    let mut grower = Grower::new(features, key.clone(), gradients, limits)?;
+    let (mut tree, mut before) = (HostTree::new(), Vec::new());
+    for depth in 0..=max_depth {
+        let cx = cx.at(format_args!("level {depth}"));
+        let guest = cx.guest();
+        let OpenNodes(open) = guest.receive()?;
+        if open.is_empty() {
+            break;
+        }
+        let follows = |&node: &NodeId| {
+            if depth == 0 { node == ROOT } else { before.binary_search(&(node / 2)).is_ok() }
+        };
+        if depth == max_depth || !open.is_sorted_by(|a, b| a < b) || !open.iter().all(follows) {
+            return Err(Error::breach(guest.peer(), "nodes that are not of this level"));
+        }
+        if depth > 0 {
+            let left = bitmaps::receive(&guest, &features.rows, 1, |WentLeft(bits)| bits)?;
+            grower.descend(&parents(&open), &left)?;
+        }
+
+        let (mut candidates, sums) = grower.offer(&open)?;
+        let order = shuffle(&cx, &mut candidates);
+        guest.send(&Counts(candidates.iter().map(|node| node.len() as u32).collect()))?;
+        let batches =
+            order.chunks(C::batch(key, rows)).map(|batch| Result::<Sums<C>>::Ok(sums.take(batch)));
+        let seal = Seal::<C> { key: key.clone(), rows, noise: cx.secret.derive("noise") };
+        guest.send_all(
+            cx.engine
+                .from_columns(batches)?
+                .stream(seal)
+                .map(|batch| Result::Ok(SideSums::<C>(batch?))),
+        )?;
+
+        let Won(won) = guest.receive()?;
+        let choose = |(node, tied): (NodeId, Vec<u32>)| {
+            let candidate = lowest(&candidates[open.binary_search(&node).ok()?], &tied)?;
+            Some((node, features.split(candidate)))
+        };
+        let splits: HostTree = (won.into_iter().map(choose).collect::<Option<_>>())
+            .ok_or_else(|| Error::breach(guest.peer(), "a choice that was not offered"))?;
+        if !splits.is_empty() {
+            bitmaps::send(&guest, &grower.route(&splits)?, GoLeft)?;
+        }
+        tree.extend(splits);
+        before = open;
+    }
+    Ok(tree)
+}
+
+/// One host gets each block as soon as it is encrypted. Several get the same ciphertexts in turn.
+fn send_gradients<C: Cipher>(cx: &Context, key: &C, gradients: &Table<u64, Vec<Gh>>) -> Result<()> {
+    let encrypt =
+        Encrypt { key: key.clone(), rows: gradients.count(), noise: cx.secret.derive("noise") };
+    let hosts = cx.hosts();
+    if let [host] = hosts.as_slice() {
+        return host.send_all(gradients.stream(encrypt).map(|block| Ok(Gradients::<C>(block?))));
+    }
+    let sealed = gradients.map_values(encrypt)?;
+    let blocks = || sealed.blocks().map(|block| Ok(Gradients::<C>(block?.values.clone())));
+    hosts.iter().try_for_each(|host| host.send_all(blocks()))
+}
+
+/// A host's sums for each open node, given the nodes' own sums.
+fn receive_offer<C: Cipher>(
+    cx: &Context,
+    host: &Link<Guest, Host>,
+    key: &C,
+    rows: u64,
+    nodes: impl ExactSizeIterator<Item = Gh>,
+) -> Result<Vec<Vec<Gh>>> {
+    let Counts(counts) = host.receive()?;
+    let sealed = cx
+        .engine
+        .from_columns(host.receive_all::<SideSums<C>>().map(|batch| Result::Ok(batch?.0)))?;
+    let total: usize = counts.iter().map(|&count| count as usize).sum();
+    if counts.len() != nodes.len()
+        || sealed.block_rows().len() != total.div_ceil(C::batch(&key.public(), rows))
+    {
+        return Err(Error::breach(host.peer(), "another number of sums than it announced"));
+    }
+    let sides = sealed
+        .stream(Open { key: key.clone(), rows, total })
+        .collect::<computing::Result<Vec<_>>>()?;
+    let sides = by_node(sides.concat(), counts.iter().map(|&count| count as usize));
+
+    // What a decryption gave must not reach the sender, even as the kind of error.
+    let possible = |side: &Gh, node: Gh| {
+        side.g.unsigned_abs() <= rows << PRECISION && (0..=node.h).contains(&side.h)
+    };
+    if !sides.iter().zip(nodes).all(|(sides, node)| sides.iter().all(|side| possible(side, node))) {
+        return Err(Error::opaque(format!("{} sent a sum outside the agreed range", host.peer())));
+    }
+    Ok(sides)
+}
+
+/// Shuffles each node's candidates, and returns where each one's sum was.
+fn shuffle(cx: &Context, candidates: &mut [Vec<Candidate>]) -> Vec<u32> {
+    let mut rng = cx.secret.derive("shuffle").rng();
+    let mut order = Vec::new();
+    for node in candidates {
+        let mut placed: Vec<(Candidate, u32)> = node.drain(..).zip(order.len() as u32..).collect();
+        placed.shuffle(&mut rng);
+        node.extend(placed.iter().map(|&(candidate, _)| candidate));
+        order.extend(placed.iter().map(|&(_, place)| place));
+    }
+    order
+}
+
+/// Breaks a tie in a way that does not depend on the shuffle.
+fn lowest(candidates: &[Candidate], tied: &[u32]) -> Option<Candidate> {
+    tied.iter().map(|&position| candidates.get(position as usize).copied()).min()?
+}
+
+fn by_node(sides: Vec<Gh>, counts: impl Iterator<Item = usize>) -> Vec<Vec<Gh>> {
+    let mut sides = sides.into_iter();
+    counts.map(|count| sides.by_ref().take(count).collect()).collect()
+}
+
+fn parents(nodes: &[NodeId]) -> Vec<NodeId> {
+    let mut parents: Vec<NodeId> = nodes.iter().map(|node| node / 2).collect();
+    parents.dedup();
+    parents
+}

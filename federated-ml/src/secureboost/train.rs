@@ -1,0 +1,187 @@
+//! The rounds of boosting, for the guest and for a host.
+
+use computing::Table;
+use dataset::Rows;
+use federation::{Guest, Host, message};
+use serde::{Deserialize, Serialize};
+
+use super::cipher::Cipher;
+use super::model::{Fitted, GuestModel, GuestTree, HostModel, HostTree, Node};
+use super::protocol::{self, GuestSide};
+use super::{SecureBoost, predict};
+use crate::context::{Context, Role};
+use crate::error::{Error, Result};
+use crate::frame::{Frame, Margins, Purpose};
+use crate::inputs::Inputs;
+use crate::labels::{self, MAX_CLASSES, Truths};
+use crate::learner::{self, History, Learner, Loss};
+use crate::target::Target;
+use crate::tree::bins::Layout;
+use crate::tree::gradients::Derivatives;
+use crate::tree::grower::Features;
+use crate::tree::nodes::AddLeaves;
+
+/// The guest's public key, and how many trees make a round.
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
+struct Setup<C: Cipher> {
+    key: C::Public,
+    width: usize,
+}
+message!(<C: Cipher> Setup<C>: Guest => Host);
+
+pub(super) fn train<C: Cipher>(
+    cx: &Context,
+    params: &SecureBoost,
+    frame: &Frame,
+) -> Result<(Fitted, History)> {
+    let (schema, rows) = (&*frame.schema, frame.rows()?);
+    let features =
+        Features::new(schema, rows, Layout::fit(schema, rows, params.max_bin as usize)?)?;
+    let validation = frame.part(Purpose::Validation);
+    let (rounds, patience) = (params.num_trees, params.early_stopping_rounds);
+    let inputs = Inputs::of(schema);
+
+    if cx.role != Role::Guest {
+        let Setup::<C> { key, width } = cx.guest().receive()?;
+        if !C::has_size(&key, params.key_bits) || !(1..=MAX_CLASSES).contains(&width) {
+            return Err(Error::breach(
+                &cx.job.guest,
+                "a key or a number of classes outside the agreed range",
+            ));
+        }
+        let mut host = HostLearner::<C> { params, features, validation, key, width };
+        let (trees, history) = learner::train(cx, &mut host, Vec::new(), rounds, patience)?;
+        return Ok((Fitted::Host(HostModel { inputs, trees }), history));
+    }
+
+    let label = labels::label_of(schema)?;
+    let (target, base) = labels::survey(label, rows, params.objective)?;
+    let width = target.width();
+    if ![0, width].contains(&inputs.base_margins) {
+        let text = format!(
+            "this objective needs {width} --base-margin columns, and the table has {}",
+            inputs.base_margins
+        );
+        return Err(Error::private(text, "its base margins do not fit the objective"));
+    }
+    let hosts = cx.hosts();
+    let key = (!hosts.is_empty())
+        .then(|| C::generate(params.key_bits, &cx.secret.derive("key")))
+        .transpose()?;
+    if let Some(key) = &key {
+        hosts.iter().try_for_each(|host| host.send(&Setup::<C> { key: key.public(), width }))?;
+    }
+
+    let mut model = GuestModel { inputs, target: target.clone(), base, trees: Vec::new() };
+    let watch = |rows: &Table<u64, Rows>| -> Result<Watched> {
+        let (truths, margins) =
+            (labels::truths(&target, label, rows)?, predict::start(&model, rows)?);
+        Ok(Watched { rows: rows.clone(), truths, margins })
+    };
+    let (train, validation) = (watch(rows)?, validation.map(watch).transpose()?);
+    let mut guest = GuestLearner { params, features, target, train, validation, key };
+    let history;
+    (model.trees, history) = learner::train(cx, &mut guest, Vec::new(), rounds, patience)?;
+    Ok((Fitted::Guest(model), history))
+}
+
+/// Rows whose margins are kept up to date.
+struct Watched {
+    rows: Table<u64, Rows>,
+    truths: Table<u64, Truths>,
+    margins: Table<u64, Margins>,
+}
+
+struct GuestLearner<'a, C> {
+    params: &'a SecureBoost,
+    features: Features<'a>,
+    target: Target,
+    train: Watched,
+    validation: Option<Watched>,
+    /// None without hosts.
+    key: Option<C>,
+}
+
+impl<C: Cipher> Learner for GuestLearner<'_, C> {
+    type State = Vec<GuestTree>;
+    const ROUND: &'static str = "tree";
+
+    fn advance(&mut self, cx: &Context, trees: &mut Vec<GuestTree>, round: u32) -> Result<Loss> {
+        let Self { params, features, target, train, .. } = self;
+        let key = self.key.as_ref().filter(|_| round >= params.guest_only_trees);
+        // All trees of a round start from the same margins.
+        let (before, first) = (train.margins.clone(), trees.len());
+        for output in 0..target.width() {
+            let cx = cx.at(format_args!("output {output}"));
+            let limits = params.limits(&cx, features);
+            let derivatives =
+                Derivatives { target: target.clone(), output, sample: limits.rows.clone() };
+            let (gradients, scale) = derivatives.fixed(&train.truths, &before)?;
+            let side = GuestSide {
+                features,
+                gradients,
+                judge: params.judge(scale),
+                max_depth: params.max_depth,
+                key,
+            };
+            let (tree, nodes) = protocol::guest(&cx, side, limits)?;
+
+            let leaves = tree.iter().filter_map(|(&id, node)| match node {
+                Node::Leaf(value) => Some((id, *value)),
+                _ => None,
+            });
+            train.margins = train
+                .margins
+                .zip(&nodes)
+                .map_values(AddLeaves { output, leaves: leaves.collect() })?;
+            trees.push(tree);
+        }
+
+        let mut loss = Loss {
+            train: labels::mean_loss(target, &train.truths, &train.margins)?,
+            validation: None,
+        };
+        if let Some(Watched { rows, truths, margins }) = &mut self.validation {
+            *margins = predict::guest(cx, &trees[first..], features.binding(), rows, margins)?;
+            loss.validation = labels::mean_loss(target, truths, margins)?;
+        }
+        Ok(loss)
+    }
+}
+
+struct HostLearner<'a, C: Cipher> {
+    params: &'a SecureBoost,
+    features: Features<'a>,
+    validation: Option<&'a Table<u64, Rows>>,
+    key: C::Public,
+    width: usize,
+}
+
+impl<C: Cipher> Learner for HostLearner<'_, C> {
+    type State = Vec<HostTree>;
+    const ROUND: &'static str = "tree";
+
+    fn advance(&mut self, cx: &Context, trees: &mut Vec<HostTree>, round: u32) -> Result<Loss> {
+        let Self { params, features, key, .. } = &*self;
+        let first = trees.len();
+        for output in 0..self.width {
+            let cx = cx.at(format_args!("output {output}"));
+            trees.push(if round < params.guest_only_trees {
+                HostTree::new()
+            } else {
+                protocol::host::<C>(
+                    &cx,
+                    features,
+                    key,
+                    params.max_depth,
+                    params.limits(&cx, features),
+                )?
+            });
+        }
+        if let Some(rows) = self.validation {
+            predict::host(cx, &trees[first..], features.binding(), rows)?;
+        }
+        Ok(Loss::default())
+    }
+}

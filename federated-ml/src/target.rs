@@ -1,0 +1,90 @@
+//! What is predicted: the classes or the number, its loss, and the meaning of a margin.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The kind of prediction.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Objective {
+    Binary,
+    Multiclass,
+    Regression,
+}
+
+/// An objective with its classes. A row's *truth* is the position of its class, or its number.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Target {
+    pub objective: Objective,
+    /// As the user wrote them, in sorted order. Regression has none.
+    pub classes: Vec<String>,
+}
+
+impl Target {
+    /// How many margins a row has.
+    pub(crate) fn width(&self) -> usize {
+        match self.objective {
+            Objective::Multiclass => self.classes.len(),
+            _ => 1,
+        }
+    }
+
+    /// Whether the classes fit the objective. A stored model may have been edited.
+    pub(crate) fn is_sound(&self) -> bool {
+        match self.objective {
+            Objective::Binary => self.classes.len() == 2,
+            Objective::Multiclass => self.classes.len() >= 2,
+            Objective::Regression => self.classes.is_empty(),
+        }
+    }
+
+    /// A row's probability for each class, or its one predicted number.
+    pub(crate) fn scores(&self, margins: &[f64]) -> Vec<f64> {
+        match self.objective {
+            Objective::Binary => vec![sigmoid(-margins[0]), sigmoid(margins[0])],
+            Objective::Multiclass => {
+                let total = log_sum_exp(margins);
+                margins.iter().map(|margin| libm::exp(margin - total)).collect()
+            }
+            Objective::Regression => margins.to_vec(),
+        }
+    }
+
+    /// Log loss, or the squared error.
+    pub(crate) fn loss(&self, margins: &[f64], truth: f64) -> f64 {
+        match self.objective {
+            Objective::Binary => log_sum_exp(&[0.0, margins[0]]) - truth * margins[0],
+            Objective::Multiclass => log_sum_exp(margins) - margins[truth as usize],
+            Objective::Regression => (margins[0] - truth) * (margins[0] - truth),
+        }
+    }
+
+    /// The gradient and the Hessian of the loss along one margin, scaled as in XGBoost.
+    pub(crate) fn derivatives(&self, margins: &[f64], truth: f64, output: usize) -> (f64, f64) {
+        match self.objective {
+            Objective::Binary => {
+                let p = sigmoid(margins[0]);
+                (p - truth, p * (1.0 - p))
+            }
+            Objective::Multiclass => {
+                let p = libm::exp(margins[output] - log_sum_exp(margins));
+                (p - f64::from(truth as usize == output), 2.0 * p * (1.0 - p))
+            }
+            Objective::Regression => (margins[0] - truth, 1.0),
+        }
+    }
+}
+
+/// The class with the highest score; the first, if several tie.
+pub(crate) fn likeliest(scores: &[f64]) -> usize {
+    (1..scores.len()).fold(0, |best, class| if scores[class] > scores[best] { class } else { best })
+}
+
+fn sigmoid(margin: f64) -> f64 {
+    1.0 / (1.0 + libm::exp(-margin))
+}
+
+fn log_sum_exp(margins: &[f64]) -> f64 {
+    let top = margins.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    top + libm::log(margins.iter().map(|margin| libm::exp(margin - top)).sum())
+}

@@ -1,0 +1,186 @@
+//! Gradients and Hessians in fixed point.
+
+use std::collections::BTreeMap;
+use std::ops::{Add, Sub};
+
+use computing::{Block, Element, Input, Kernel, Reduce, Table, Task, register};
+use serde::{Deserialize, Serialize};
+
+use super::NodeId;
+use super::sampling::RowSample;
+use crate::error::{Error, Result};
+use crate::frame::Margins;
+use crate::labels::Truths;
+use crate::target::Target;
+
+/// No row's gradient or Hessian is above 2 to this power.
+pub(crate) const PRECISION: u32 = 30;
+
+/// A gradient and a Hessian, or a sum of them, in the units of a [`Scale`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Gh {
+    pub g: i64,
+    pub h: i64,
+}
+
+impl Element for Gh {}
+
+impl Add for Gh {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { g: self.g + other.g, h: self.h + other.h }
+    }
+}
+
+impl Sub for Gh {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self { g: self.g - other.g, h: self.h - other.h }
+    }
+}
+
+/// What one unit of a [`Gh`] is worth. Each tree has its own, and hosts never see it.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Scale {
+    g: f64,
+    h: f64,
+}
+
+impl Scale {
+    /// The finest powers of two in which values up to these sizes fit.
+    pub(crate) fn fitting(largest_g: f64, largest_h: f64) -> Self {
+        let unit =
+            |largest: f64| libm::ldexp(1.0, libm::frexp(largest).1.max(-900) - PRECISION as i32);
+        Self { g: unit(largest_g), h: unit(largest_h) }
+    }
+
+    pub(crate) fn round(self, (g, h): (f64, f64)) -> Gh {
+        Gh { g: (g / self.g).round() as i64, h: (h / self.h).round() as i64 }
+    }
+
+    pub(crate) fn value(self, sum: Gh) -> (f64, f64) {
+        (sum.g as f64 * self.g, sum.h as f64 * self.h)
+    }
+}
+
+/// The weighted derivatives of the sampled rows, along one of the target's margins.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Derivatives {
+    pub target: Target,
+    pub output: usize,
+    pub sample: RowSample,
+}
+
+impl Derivatives {
+    /// Each block of the result has an entry for each sampled row of that block.
+    pub(crate) fn fixed(
+        self,
+        truths: &Table<u64, Truths>,
+        margins: &Table<u64, Margins>,
+    ) -> Result<(Table<u64, Vec<Gh>>, Scale)> {
+        let exact = truths.zip(margins).map_blocks(self)?;
+        let (g, h) = exact.reduce(Largest)?.unwrap_or_default();
+        // Gains square a sum of these.
+        if g.max(h) > 1e100 {
+            let text =
+                "gradients grew past 1e100: scale the labels and weights, or lower `learning_rate`";
+            return Err(Error::private(text, "training diverged"));
+        }
+        let scale = Scale::fitting(g, h);
+        Ok((exact.map_values(Round(scale))?, scale))
+    }
+}
+
+register!(Derivatives, "gradients.derive");
+
+impl Kernel for Derivatives {
+    type Input = (Block<u64, Truths>, Block<u64, Margins>);
+    type Output = Vec<(f64, f64)>;
+
+    fn run(
+        &self,
+        task: &Task,
+        (truths, margins): Input<'_, Self>,
+    ) -> computing::Result<Self::Output> {
+        let of = |row: u32| {
+            let (truth, weight) = truths.values[row as usize];
+            let (g, h) =
+                self.target.derivatives(margins.values.row(row as usize), truth, self.output);
+            (g * weight, h * weight)
+        };
+        Ok(self.sample.rows(task.block(), truths.values.len()).into_iter().map(of).collect())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Largest;
+register!(Largest, "gradients.largest");
+
+impl Kernel for Largest {
+    type Input = Block<u64, Vec<(f64, f64)>>;
+    type Output = (f64, f64);
+
+    fn run(&self, _: &Task, block: Input<'_, Self>) -> computing::Result<(f64, f64)> {
+        block.values.iter().try_fold((0.0, 0.0), |largest, &row| self.merge(largest, row))
+    }
+}
+
+impl Reduce for Largest {
+    fn merge(&self, left: (f64, f64), right: (f64, f64)) -> computing::Result<(f64, f64)> {
+        Ok((left.0.max(right.0.abs()), left.1.max(right.1)))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Round(Scale);
+register!(Round, "gradients.round");
+
+impl Kernel for Round {
+    type Input = Block<u64, Vec<(f64, f64)>>;
+    type Output = Vec<Gh>;
+
+    fn run(&self, _: &Task, block: Input<'_, Self>) -> computing::Result<Vec<Gh>> {
+        Ok(block.values.iter().map(|&row| self.0.round(row)).collect())
+    }
+}
+
+/// The sum over the sampled rows of each node.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct NodeSums(pub RowSample);
+register!(NodeSums, "gradients.node_sums");
+
+impl Kernel for NodeSums {
+    type Input = (Block<u64, Vec<NodeId>>, Block<u64, Vec<Gh>>);
+    type Output = BTreeMap<NodeId, Gh>;
+
+    fn run(
+        &self,
+        task: &Task,
+        (nodes, gradients): Input<'_, Self>,
+    ) -> computing::Result<Self::Output> {
+        let rows = self.0.rows(task.block(), nodes.values.len());
+        let entries =
+            rows.iter().zip(&gradients.values).map(|(&row, &gh)| (nodes.values[row as usize], gh));
+        Ok(add_up(BTreeMap::new(), entries))
+    }
+}
+
+impl Reduce for NodeSums {
+    fn merge(&self, left: Self::Output, right: Self::Output) -> computing::Result<Self::Output> {
+        Ok(add_up(left, right))
+    }
+}
+
+/// Adds each value to its node's sum.
+pub(super) fn add_up<T: Add<Output = T> + Copy + Default>(
+    mut sums: BTreeMap<NodeId, T>,
+    entries: impl IntoIterator<Item = (NodeId, T)>,
+) -> BTreeMap<NodeId, T> {
+    for (node, value) in entries {
+        let sum = sums.entry(node).or_default();
+        *sum = *sum + value;
+    }
+    sums
+}

@@ -1,0 +1,179 @@
+//! Histograms of one tree level, over any kind of sum.
+
+use std::sync::Arc;
+
+use computing::{Block, Column, Data, Input, Kernel, Reduce, Task, register};
+use crypto::Groups;
+use serde::{Deserialize, Serialize};
+
+use super::NodeId;
+use super::bins::Binned;
+use super::gradients::Gh;
+use super::sampling::RowSample;
+
+/// Adds up gradients in batches, perhaps without seeing them.
+pub(crate) trait Adder: Data + Clone {
+    type Sums: Column + Default;
+
+    /// One sum for each group.
+    fn sum_groups(&self, values: &Self::Sums, groups: &Groups) -> Self::Sums;
+
+    /// For each member of each group, the sum of the group up to and including it.
+    fn running_sums(&self, values: &Self::Sums, groups: &Groups) -> Self::Sums;
+
+    fn subtract(&self, from: &Self::Sums, values: &Self::Sums) -> crypto::Result<Self::Sums>;
+}
+
+/// The adder of a party that sees the gradients.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Plain;
+
+impl Adder for Plain {
+    type Sums = Vec<Gh>;
+
+    fn sum_groups(&self, values: &Vec<Gh>, groups: &Groups) -> Vec<Gh> {
+        let sum =
+            |group: &[u32]| group.iter().fold(Gh::default(), |sum, &at| sum + values[at as usize]);
+        groups.iter().map(sum).collect()
+    }
+
+    fn running_sums(&self, values: &Vec<Gh>, groups: &Groups) -> Vec<Gh> {
+        let step = |sum: &mut Gh, &at: &u32| {
+            *sum = *sum + values[at as usize];
+            Some(*sum)
+        };
+        groups.iter().flat_map(|group| group.iter().scan(Gh::default(), step)).collect()
+    }
+
+    fn subtract(&self, from: &Vec<Gh>, values: &Vec<Gh>) -> crypto::Result<Vec<Gh>> {
+        Ok(from.iter().zip(values).map(|(&from, &value)| from - value).collect())
+    }
+}
+
+/// The rows of one node in one slot.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Cell {
+    pub node: NodeId,
+    pub slot: u32,
+    pub rows: u64,
+    /// Where the histogram keeps their sum.
+    pub sum: u32,
+}
+
+/// The cells that have rows, by node and slot.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Histogram<S> {
+    pub cells: Vec<Cell>,
+    pub sums: S,
+}
+
+impl<S: Column> Histogram<S> {
+    pub(crate) fn of(&self, node: NodeId) -> &[Cell] {
+        let from = |node: NodeId| self.cells.partition_point(|cell| cell.node < node);
+        &self.cells[from(node)..from(node + 1)]
+    }
+
+    /// Adds the siblings of the `built` nodes, each as its parent less the built one.
+    pub(crate) fn with_siblings<A: Adder<Sums = S>>(
+        mut self,
+        adder: &A,
+        parents: &Self,
+        built: impl Iterator<Item = NodeId>,
+    ) -> crypto::Result<Self> {
+        // A cell of which the built node has no rows is the parent's as it stands.
+        let (mut copied, mut reduced, mut less) = (Vec::new(), Vec::new(), Vec::new());
+        for node in built {
+            let mut own = self.of(node).iter().peekable();
+            for parent in parents.of(node / 2) {
+                let sibling = Cell { node: node ^ 1, ..*parent };
+                match own.next_if(|cell| cell.slot == parent.slot) {
+                    None => copied.push(sibling),
+                    Some(cell) if cell.rows < parent.rows => {
+                        reduced.push(Cell { rows: parent.rows - cell.rows, ..sibling });
+                        less.push(cell.sum);
+                    }
+                    Some(_) => {}
+                }
+            }
+        }
+        let of_parents = |cells: &[Cell]| {
+            parents.sums.take(&cells.iter().map(|cell| cell.sum).collect::<Vec<_>>())
+        };
+        let differences = adder.subtract(&of_parents(&reduced), &self.sums.take(&less))?;
+        let first = self.sums.len() as u32;
+        self.sums = S::concat(&[&self.sums, &of_parents(&copied), &differences]);
+        self.cells.extend(
+            copied.into_iter().chain(reduced).zip(first..).map(|(cell, sum)| Cell { sum, ..cell }),
+        );
+        self.cells.sort_unstable_by_key(|cell| (cell.node, cell.slot));
+        Ok(self)
+    }
+}
+
+/// Builds the histograms of some nodes from their sampled rows.
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
+pub(crate) struct Build<A: Adder> {
+    pub adder: A,
+    /// In rising order.
+    pub nodes: Vec<NodeId>,
+    pub sample: RowSample,
+    /// For each slot, whether its column is in the tree's sample.
+    pub slots: Arc<Vec<bool>>,
+}
+register!(Build<Plain>, "histogram.plain");
+
+impl<A: Adder> Kernel for Build<A> {
+    type Input = (Block<u64, Binned>, Block<u64, Vec<NodeId>>, Block<u64, A::Sums>);
+    type Output = Histogram<A::Sums>;
+
+    fn run(
+        &self,
+        task: &Task,
+        (binned, nodes, gradients): Input<'_, Self>,
+    ) -> computing::Result<Self::Output> {
+        // Sixteen bits of node, 32 of slot and sixteen of position in the sample, sorted as one number.
+        const _: () = assert!(computing::BLOCK_ROWS <= 1 << 16 && super::MAX_DEPTH <= 16);
+        let mut entries = Vec::new();
+        for (position, row) in
+            self.sample.rows(task.block(), nodes.values.len()).into_iter().enumerate()
+        {
+            let node = nodes.values[row as usize];
+            if self.nodes.binary_search(&node).is_ok() {
+                let slots =
+                    binned.values.row(row).iter().filter(|&&slot| self.slots[slot as usize]);
+                entries.extend(
+                    slots.map(|&slot| {
+                        u64::from(node) << 48 | u64::from(slot) << 16 | position as u64
+                    }),
+                );
+            }
+        }
+        entries.sort_unstable();
+
+        let (mut cells, mut groups) = (Vec::new(), Groups::default());
+        for (run, sum) in entries.chunk_by(|a, b| a >> 16 == b >> 16).zip(0..) {
+            let (node, slot) = ((run[0] >> 48) as NodeId, (run[0] >> 16) as u32);
+            cells.push(Cell { node, slot, rows: run.len() as u64, sum });
+            groups.push(run.iter().map(|&entry| u32::from(entry as u16)));
+        }
+        Ok(Histogram { cells, sums: self.adder.sum_groups(&gradients.values, &groups) })
+    }
+}
+
+impl<A: Adder> Reduce for Build<A> {
+    fn merge(&self, left: Self::Output, right: Self::Output) -> computing::Result<Self::Output> {
+        let offset = left.sums.len() as u32;
+        let mut both = left.cells;
+        both.extend(right.cells.iter().map(|cell| Cell { sum: cell.sum + offset, ..*cell }));
+        both.sort_by_key(|cell| (cell.node, cell.slot));
+
+        let (mut cells, mut groups) = (Vec::new(), Groups::default());
+        for (run, sum) in both.chunk_by(|a, b| (a.node, a.slot) == (b.node, b.slot)).zip(0..) {
+            cells.push(Cell { rows: run.iter().map(|cell| cell.rows).sum(), sum, ..run[0] });
+            groups.push(run.iter().map(|cell| cell.sum));
+        }
+        let sums = self.adder.sum_groups(&A::Sums::concat(&[&left.sums, &right.sums]), &groups);
+        Ok(Histogram { cells, sums })
+    }
+}
