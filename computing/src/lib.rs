@@ -42,6 +42,8 @@ mod shuffle;
 mod stage;
 mod store;
 mod table;
+#[cfg(test)]
+mod tests;
 mod zip;
 
 pub use cancel::Cancel;

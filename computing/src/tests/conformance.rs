@@ -1,0 +1,143 @@
+//! What every back end does alike.
+
+use crypto::Seed;
+
+use super::*;
+use crate::BLOCK_ROWS;
+
+kernel!(Evens, "test.evens", Numbers => Vec<u64>, |self, _, block| {
+    Ok(block.values.iter().copied().filter(|value| value % 2 == 0).collect())
+});
+kernel!(Number, "test.number", Numbers => u64, |self, task, _| Ok(task.block()));
+kernel!(Totals, "test.totals", (Numbers, Numbers, Numbers, Numbers) => Vec<u64>,
+    |self, _, (a, b, c, d)| Ok([a, b, c, d].map(|block| block.values.iter().sum()).to_vec()));
+kernel!(Middle, "test.middle", (Numbers, Numbers, Numbers) => Vec<u64>,
+    |self, _, (_, b, _)| Ok(b.values.clone()));
+kernel!(Flagged, "test.flagged", (Numbers, Block<u64, Vec<bool>>) => Vec<bool>,
+    |self, _, (_, flags)| Ok(flags.values.clone()));
+kernel!(Started(String), "test.started", Numbers => usize, |self, _, _| {
+    tally(&self.0, 1);
+    Ok(0)
+});
+
+#[test]
+fn columns_become_blocks_as_they_are_and_results_keep_block_order() {
+    for engine in engines() {
+        let table = numbers(&engine, &[&[5, 6], &[], &[7]]);
+        assert_eq!(table.block_rows(), [2, 0, 1]);
+        assert_eq!(table.map_values(Add(1)).unwrap().collect().unwrap(), [(0, 6), (1, 7), (2, 8)]);
+        assert_eq!(table.reduce(List).unwrap().unwrap(), [5, 6, 7]);
+        assert_eq!(table.stream(Number).collect::<Result<Vec<_>>>().unwrap(), [0, 1, 2]);
+        assert_eq!(numbers(&engine, &[]).reduce(List).unwrap(), None);
+    }
+}
+
+#[test]
+fn map_blocks_numbers_outputs_of_any_length() {
+    for engine in engines() {
+        let evens = numbers(&engine, &[&[2, 1, 4], &[3], &[6, 8]]).map_blocks(Evens).unwrap();
+        assert_eq!(evens.block_rows(), [2, 0, 2]);
+        assert_eq!(evens.collect().unwrap(), [(0, 2), (1, 4), (2, 6), (3, 8)]);
+    }
+}
+
+#[test]
+fn a_zip_meets_block_with_block() {
+    for engine in engines() {
+        let a = numbers(&engine, &[&[1, 2], &[3]]);
+        let (b, c) = (a.map_values(Add(10)).unwrap(), numbers(&engine, &[&[], &[4, 5]]));
+        let totals = a.zip4(&b, &c, &a).stream(Totals).collect::<Result<Vec<_>>>().unwrap();
+        assert_eq!(totals, [[3, 23, 0, 3], [3, 13, 9, 3]]);
+        assert_eq!(blocks_of(&a.zip3(&b, &c).map_values(Middle).unwrap()), blocks_of(&b));
+        let flags = a.map_values(Divides(2)).unwrap();
+        assert_eq!(b.zip(&flags).filter(Flagged).unwrap().collect().unwrap(), [(1, 12)]);
+        let uneven = a.zip3(&b, &numbers(&engine, &[&[1]])).map_values(Middle);
+        assert_eq!(message(uneven), "a table of 2 blocks cannot be zipped with one of 1");
+    }
+}
+
+#[test]
+fn a_stream_looks_only_a_little_ahead() {
+    let table = numbers(&Engine::temporary(settings(2, 1 << 20)).unwrap(), &[&[1u64][..]; 100]);
+    let stream = table.stream(Started("ahead".into()));
+    // Tasks start in order, so whatever the stream has started is under way once this is done.
+    table.reduce(List).unwrap();
+    drop(stream);
+    assert!((1..=4).contains(&tally("ahead", 0)));
+}
+
+#[test]
+fn the_layout_of_a_keyed_table_depends_on_its_keys_alone() {
+    let mut rows: Vec<_> = (0..20_000).map(|row| (format!("id-{row}"), ())).collect();
+    let engines = engines();
+    let expected = blocks_of(&engines[0].parallelize(rows.clone(), 3).unwrap());
+    assert_eq!(expected.len(), 64);
+    assert!(expected.iter().all(|block| block.keys.is_sorted()));
+    assert!(expected.iter().all(|block| (200..450).contains(&block.keys.len())));
+    for (index, engine) in engines.iter().enumerate() {
+        rows.reverse();
+        rows.rotate_left(777);
+        assert!(blocks_of(&keyed(engine, &rows, 500 + 900 * index)) == expected);
+    }
+}
+
+#[test]
+fn the_hash_of_keys_is_fixed() {
+    let hashes = [7u64.placement(), "a".to_string().placement(), [1; 16].placement()];
+    assert_eq!(hashes, [2240937357528593795, 17049844387298080305, 851735063380274878]);
+}
+
+#[test]
+fn tables_far_past_the_budget_are_shuffled_joined_and_aligned() {
+    // At 64 KiB a task, 3 MB take two passes of splits.
+    let text = |row: u64| format!("{row:0>250}");
+    let rows: Vec<_> = (0..10_000).map(|row| (row * 7919 % 9001, text(row))).collect();
+    let mut sorted = rows.clone();
+    sorted.sort_by_key(|row| row.0);
+    for engine in engines() {
+        let table = keyed(&engine, &rows, 300);
+        let aligned = table.align().unwrap();
+        assert_eq!(aligned.block_rows(), [BLOCK_ROWS, BLOCK_ROWS, 10_000 - 2 * BLOCK_ROWS]);
+        let values = sorted.iter().map(|row| row.1.clone());
+        assert!(aligned.collect().unwrap().into_iter().eq((0..).zip(values)));
+        let few = engine.parallelize_unkeyed(vec![(); 100], 1).unwrap();
+        let joined = table.join(&few).unwrap().0.collect().unwrap();
+        assert!(joined.iter().eq(sorted.iter().filter(|row| row.0 < 100)));
+    }
+}
+
+#[test]
+fn one_key_in_every_row_keeps_its_order() {
+    let rows: Vec<_> = (0..9000u64).map(|row| (1u64, row)).collect();
+    for engine in engines() {
+        let table = keyed(&engine, &rows, 1000);
+        assert_eq!(table.block_rows().into_iter().max(), Some(9000));
+        assert!(table.align().unwrap().collect().unwrap().into_iter().eq((0..9000).zip(0..)));
+        assert!(message(table.join(&table)).contains("one key occurs 9000 times"));
+    }
+}
+
+#[test]
+fn a_sample_follows_its_seed() {
+    let mut samples = Vec::new();
+    for engine in engines() {
+        let table = engine.parallelize_unkeyed((0..9000u64).collect(), 2).unwrap();
+        let sample = |fraction, seed| table.sample(fraction, &Seed::public(seed));
+        assert_eq!([0.0, 1.0].map(|all| sample(all, 1).unwrap().count()), [0, 9000]);
+        assert!(message(sample(f64::NAN, 1)).contains("from 0 to 1, not NaN"));
+        samples.push(sample(0.1, 1).unwrap().collect().unwrap());
+        assert_ne!(sample(0.1, 2).unwrap().collect().unwrap(), samples[0]);
+    }
+    assert!((800..1000).contains(&samples[0].len()));
+    assert!(samples.iter().all(|sample| *sample == samples[0]));
+}
+
+#[test]
+fn paired_and_packed_columns_survive_encoding() {
+    let column = (vec![-0.5, f64::MAX], vec![Some("é".to_string()), None]);
+    for engine in engines() {
+        let table = engine.from_columns([Ok::<_, Error>(column.clone())]).unwrap();
+        assert_eq!(blocks_of(&table)[0].values, column);
+    }
+    assert!(message(Vec::<f64>::decode_column(&[0; 9])).contains("inside a number"));
+}

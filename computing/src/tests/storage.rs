@@ -1,0 +1,143 @@
+//! Spilled and saved tables.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::*;
+
+struct Home {
+    folder: tempfile::TempDir,
+    catalogue: sled::Tree,
+}
+
+impl Home {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let catalogue = sled::open(folder.path().join("db")).unwrap().open_tree("tables").unwrap();
+        Self { folder, catalogue }
+    }
+
+    fn open(&self, memory: u64) -> Result<Engine> {
+        Engine::open(self.folder.path(), self.catalogue.clone(), settings(2, memory))
+    }
+
+    fn files(&self, folder: &str) -> Vec<PathBuf> {
+        fn under(path: &Path) -> Vec<PathBuf> {
+            let Ok(entries) = fs::read_dir(path) else { return vec![path.into()] };
+            entries.flat_map(|entry| under(&entry.unwrap().path())).collect()
+        }
+        under(&self.folder.path().join(folder))
+    }
+}
+
+fn load(engine: &Engine) -> Result<Vec<(u64, u64)>> {
+    engine.load::<u64, Vec<u64>>("t")?.collect()
+}
+
+#[test]
+fn blocks_spill_past_the_budget_and_the_last_handle_frees_them() {
+    let home = Home::new();
+    let engine = home.open(32).unwrap();
+    for _ in 0..2 {
+        let table = numbers(&engine, &[&[1], &[2], &[3], &[4], &[5]]);
+        let copy = table.clone();
+        drop(table);
+        assert_eq!(home.files("spill").len(), 3);
+        assert!(copy.filter(Divides(0)).is_err());
+        assert_eq!(copy.union(&copy).unwrap().count(), 10);
+        drop(copy);
+        assert_eq!(home.files("spill").len(), 0);
+    }
+}
+
+#[test]
+fn blocks_within_the_budget_are_passed_by_reference() {
+    let table = numbers(&engines()[0], &[&[1]]);
+    let block = || table.blocks().next().unwrap().unwrap();
+    assert!(std::sync::Arc::ptr_eq(&block(), &block()));
+}
+
+#[test]
+fn a_saved_table_loads_as_it_was_and_outlives_its_deletion() {
+    let rows: Vec<_> = (0..3000u64).map(|row| (row, row * 2)).collect();
+    for engine in engines() {
+        let table = keyed(&engine, &rows, 1000);
+        engine.save("t", &numbers(&engine, &[])).unwrap();
+        assert_eq!(load(&engine).unwrap(), []);
+        engine.save("t", &table).unwrap();
+        let loaded = engine.load::<u64, Vec<u64>>("t").unwrap();
+        let mistaken = message(engine.load::<u64, Vec<String>>("t"));
+        assert_eq!(mistaken, r#"the saved table "t" holds computing.u64.u64, not test.text"#);
+        engine.delete("t").unwrap();
+        assert!(matches!(load(&engine), Err(Error::NotFound(_))));
+        assert_eq!(blocks_of(&loaded), blocks_of(&table));
+        assert_eq!(loaded.join(&table).unwrap().0.collect().unwrap(), rows);
+    }
+}
+
+#[test]
+fn a_restart_keeps_saved_tables_and_removes_what_a_crash_left() {
+    let home = Home::new();
+    let engine = home.open(0).unwrap();
+    let table = numbers(&engine, &[&[1], &[2], &[3]]);
+    engine.save("t", &table).unwrap();
+    engine.save("t", &table).unwrap();
+    let saved = home.files("tables");
+    assert_eq!(saved.len(), 2);
+    for file in saved.iter().chain(&home.files("spill")) {
+        let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+        assert_eq!((mode(file), mode(file.parent().unwrap())), (0o600, 0o700));
+    }
+    std::mem::forget(table);
+    let unfinished = home.folder.path().join("tables/unfinished");
+    fs::create_dir(&unfinished).unwrap();
+    fs::write(unfinished.join("0.segment"), "cofit").unwrap();
+
+    let engine = home.open(0).unwrap();
+    assert_eq!((home.files("spill").len(), home.files("tables")), (0, saved));
+    assert_eq!(load(&engine).unwrap(), [(0, 1), (1, 2), (2, 3)]);
+    engine.delete("t").unwrap();
+    assert_eq!(home.files("tables").len(), 0);
+}
+
+#[test]
+fn a_save_that_fails_leaves_the_old_table() {
+    let home = Home::new();
+    let engine = home.open(16).unwrap();
+    engine.save("t", &numbers(&engine, &[&[9]])).unwrap();
+    let table = numbers(&engine, &[&[1], &[2]]);
+    fs::write(&home.files("spill")[0], "cofitseg").unwrap();
+    assert!(message(engine.save("t", &table)).ends_with("is damaged: it is cut short"));
+    assert_eq!((load(&engine).unwrap(), home.files("tables").len()), (vec![(0, 9)], 1));
+}
+
+#[test]
+fn any_cut_or_changed_byte_of_a_segment_is_an_error() {
+    let home = Home::new();
+    let engine = home.open(0).unwrap();
+    engine.save("t", &numbers(&engine, &[&[1, 2]])).unwrap();
+    let path = &home.files("tables")[0];
+    let whole = fs::read(path).unwrap();
+    for at in 0..whole.len() {
+        let mut changed = whole.clone();
+        changed[at] ^= 1;
+        for bytes in [&whole[..at], &changed] {
+            fs::write(path, bytes).unwrap();
+            let result = load(&engine);
+            assert!(matches!(result, Err(Error::Damaged { .. } | Error::Newer { .. })), "{at}");
+        }
+    }
+}
+
+#[test]
+fn a_newer_catalogue_is_refused_and_its_files_are_kept() {
+    let home = Home::new();
+    let engine = home.open(0).unwrap();
+    engine.save("t", &numbers(&engine, &[&[1]])).unwrap();
+    let mut entry = home.catalogue.get("t").unwrap().unwrap().to_vec();
+    entry[0] = 2;
+    home.catalogue.insert("t", entry).unwrap();
+    assert!(message(home.open(0)).contains("has format 2, but this cofit reads only up to 1"));
+    assert_eq!(home.files("tables").len(), 1);
+}
