@@ -1,7 +1,7 @@
 //! Eight numbers side by side, in limbs of 52 bits.
 
 use crypto_bigint::BoxedUint;
-use subtle::{Choice, ConditionallySelectable};
+use subtle::{ConditionallySelectable, ConstantTimeEq};
 use zeroize::{DefaultIsZeroes, ZeroizeOnDrop};
 
 pub(crate) const LANES: usize = 8;
@@ -42,6 +42,10 @@ impl Batch {
         Self { rows: (0..limbs).map(row).collect(), used: LANES }
     }
 
+    pub(crate) fn used(&self) -> usize {
+        self.used
+    }
+
     /// The number in a lane, which must fit in `bits`.
     pub(crate) fn number(&self, lane: usize, bits: u32) -> BoxedUint {
         let mut number = BoxedUint::zero_with_precision(bits);
@@ -65,7 +69,7 @@ impl Batch {
     }
 
     /// Adds `other`, and carries whatever stands above 52 bits in a limb of either.
-    pub(super) fn add(&mut self, other: &Self) {
+    pub(crate) fn add(&mut self, other: &Self) {
         let mut carry = [0; LANES];
         for (row, other) in self.rows.iter_mut().zip(&other.rows) {
             for ((limb, other), carry) in row.0.iter_mut().zip(other.0).zip(&mut carry) {
@@ -79,14 +83,6 @@ impl Batch {
     pub(super) fn shuffled(&self, source: impl Fn(usize) -> usize) -> Self {
         let shuffle = |row: &Row| Row(std::array::from_fn(|lane| row.0[source(lane)]));
         Self { rows: self.rows.iter().map(shuffle).collect(), used: LANES }
-    }
-
-    fn assign_if(&mut self, other: &Self, choice: Choice) {
-        for (row, other) in self.rows.iter_mut().zip(&other.rows) {
-            for (limb, other) in row.0.iter_mut().zip(&other.0) {
-                limb.conditional_assign(other, choice);
-            }
-        }
     }
 }
 
@@ -143,10 +139,25 @@ impl Pair {
         Self { low: self.low.shuffled(&source), high: self.high.shuffled(&source) }
     }
 
-    pub(super) fn assign_if(&mut self, other: &Self, choice: Choice) {
-        self.low.assign_if(&other.low, choice);
-        self.high.assign_if(&other.high, choice);
+    /// Becomes the pair at a secret index. Every one of them is read.
+    pub(super) fn select<const N: usize>(&mut self, pairs: &[Self; N], index: u64) {
+        let masks: [u64; N] = std::array::from_fn(|entry| mask_if(entry, index));
+        let lows = (&mut self.low, pairs.each_ref().map(|pair| &pair.low.rows));
+        let highs = (&mut self.high, pairs.each_ref().map(|pair| &pair.high.rows));
+        for (digit, candidates) in [lows, highs] {
+            for (limb, row) in digit.rows.iter_mut().enumerate() {
+                let merge = |row: Row, (rows, mask): (&&Box<[Row]>, &u64)| {
+                    Row(std::array::from_fn(|lane| row.0[lane] | rows[limb].0[lane] & mask))
+                };
+                *row = candidates.iter().zip(&masks).fold(Row::default(), merge);
+            }
+        }
     }
+}
+
+/// All ones if `secret` is `entry`, else zero, in a way that the compiler cannot make a branch of.
+pub(super) fn mask_if(entry: usize, secret: u64) -> u64 {
+    u64::conditional_select(&0, &u64::MAX, secret.ct_eq(&(entry as u64)))
 }
 
 /// The `width` bits of a number that begin at bit `start`, for a width below 64.

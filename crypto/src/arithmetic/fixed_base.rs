@@ -4,10 +4,13 @@
 //! stored as a·(1 − β·m). The βs of a product simply add up, which leaves one digit to multiply by.
 
 use crypto_bigint::BoxedUint;
-use zeroize::ZeroizeOnDrop;
+use zeroize::{ZeroizeOnDrop, Zeroizing};
 
 use super::batch::field;
 use super::{Batch, ENTRIES, LANES, Pair, Ring, Row, WINDOW};
+
+/// The batches that share one pass over a table.
+const TOGETHER: usize = 4;
 
 /// The powers base^(entry·64^window), for exponents as long as m.
 #[derive(ZeroizeOnDrop)]
@@ -59,15 +62,16 @@ impl FixedBase {
         let (back_end, modulus) = (ring.back_end, ring.modulus);
         let mut betas: Vec<_> = values.iter().map(|x| Batch::zero(limbs, x.used())).collect();
         let (mut firsts, mut seconds) = (betas.clone(), betas.clone());
-        // A table serves all the values while it is in the nearest cache.
+        let mut indices = Zeroizing::new(vec![Row::default(); values.len()]);
         let mut look_up = |window: usize, digits: &mut [Batch]| {
-            let lanes = digits.iter_mut().zip(&mut betas).zip(exponents.chunks(LANES));
-            for ((digit, beta), exponents) in lanes {
-                let mut index = Row::default();
-                for (index, exponent) in index.0.iter_mut().zip(exponents) {
+            for (row, exponents) in indices.iter_mut().zip(exponents.chunks(LANES)) {
+                for (index, exponent) in row.0.iter_mut().zip(exponents) {
                     *index = field(exponent.as_words(), window * WINDOW, WINDOW);
                 }
-                back_end.look_up(&self.tables[window], &index, digit, beta);
+            }
+            let outputs = digits.chunks_mut(TOGETHER).zip(betas.chunks_mut(TOGETHER));
+            for (indices, (digits, betas)) in indices.chunks(TOGETHER).zip(outputs) {
+                back_end.look_up(&self.tables[window], indices, digits, betas);
             }
         };
 
@@ -86,9 +90,8 @@ impl FixedBase {
                 ring.scale_twice(x, first, second);
             }
         }
-        let one = Batch::splat(limbs, &BoxedUint::one());
         for (x, beta) in values.iter_mut().zip(&betas) {
-            x.high = ring.digit_product(&x.high, &one);
+            x.high = ring.digit_product(&x.high, &modulus.unit);
             let mut carried = Batch::zero(limbs, x.used());
             carried.add(beta);
             // (a − b·m)(1 − β·m) ≡ a − (b + a·β)·m

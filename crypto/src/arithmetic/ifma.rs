@@ -10,7 +10,7 @@
 use std::arch::x86_64::*;
 
 use super::batch::LIMB_MASK;
-use super::{BackEnd, Batch, ENTRIES, LANES, Modulus, Row, Terms};
+use super::{BackEnd, Batch, ENTRIES, LANES, Modulus, Pair, Row, Terms};
 
 /// The limbs in a block. A digit has 20, 30, 40 or 60.
 const BLOCK: usize = 10;
@@ -34,7 +34,7 @@ impl BackEnd for Ifma {
     }
 
     fn reduce(&self, modulus: &Modulus, terms: Terms<'_>, carry: &mut Batch, out: &mut Batch) {
-        // SAFETY: `self` exists, so the processor has the features that `reduce` is compiled for.
+        // SAFETY: `self` exists, so the processor has the features that this is compiled for.
         unsafe { reduce(modulus, terms, carry, out) }
     }
 
@@ -43,9 +43,19 @@ impl BackEnd for Ifma {
         unsafe { add_quotient(modulus, sum, quotient) }
     }
 
-    fn look_up(&self, table: &[Row], index: &Row, first: &mut Batch, sum: &mut Batch) {
-        // SAFETY: `self` exists, so the processor has the features that `look_up` is compiled for.
-        unsafe { look_up(table, index, first, sum) }
+    fn sum_products(&self, products: &[(&Batch, &Batch)], out: &mut Batch) {
+        // SAFETY: `self` exists, so the processor has the features that this is compiled for.
+        unsafe { sum_products(products, out) }
+    }
+
+    fn look_up(&self, table: &[Row], indices: &[Row], firsts: &mut [Batch], sums: &mut [Batch]) {
+        // SAFETY: `self` exists, so the processor has the features that this is compiled for.
+        unsafe { look_up(table, indices, firsts, sums) }
+    }
+
+    fn load(&self, records: [&[u8]; LANES], pair: &mut Pair) {
+        // SAFETY: `self` exists, so the processor has the features that this is compiled for.
+        unsafe { transpose(records, pair) }
     }
 }
 
@@ -72,6 +82,17 @@ macro_rules! tile {
             unrolled!($j => { accumulate!($columns[$i + $j], a, $b) });
         })
     };
+}
+
+/// Carries through the lower ten columns, and writes them out as limbs.
+macro_rules! finish {
+    ($columns:ident => $block:expr) => {{
+        let (block, mask) = (&mut $block, _mm512_set1_epi64(LIMB_MASK.cast_signed()));
+        unrolled!(i => {
+            block[i] = store(_mm512_and_si512($columns[i], mask));
+            $columns[i + 1] = _mm512_add_epi64($columns[i + 1], _mm512_srli_epi64::<52>($columns[i]));
+        });
+    }};
 }
 
 #[target_feature(enable = "avx512f,avx512ifma")]
@@ -137,19 +158,24 @@ fn reduce(modulus: &Modulus, terms: Terms<'_>, carry: &mut Batch, out: &mut Batc
             if carried {
                 unrolled!(i => { columns[i] = _mm512_add_epi64(columns[i], load(&q[i])) });
             }
-            // Each limb of the quotient clears one column.
+            // Each limb of the quotient clears one column. The next limb is begun as soon as its
+            // column is whole, so that the rest of the row hides the wait for it.
+            let mut next = _mm512_madd52lo_epu64(zero, columns[0], splat(inverse));
             unrolled!(i => {
-                let limb = _mm512_madd52lo_epu64(zero, columns[i], splat(inverse));
+                let limb = next;
                 q[i] = store(limb);
-                unrolled!(j => { accumulate!(columns[i + j], limb, splat(m[j])) });
-                columns[i + 1] = _mm512_add_epi64(columns[i + 1], _mm512_srli_epi64::<52>(columns[i]));
+                unrolled!(j => {
+                    accumulate!(columns[i + j], limb, splat(m[j]));
+                    if j == 1 {
+                        columns[i + 1] = _mm512_add_epi64(columns[i + 1], _mm512_srli_epi64::<52>(columns[i]));
+                    }
+                    if j == 5 {
+                        next = _mm512_madd52lo_epu64(zero, columns[i + 1], splat(inverse));
+                    }
+                });
             });
         } else {
-            let out = &mut out[k - count];
-            unrolled!(i => {
-                out[i] = store(_mm512_and_si512(columns[i], splat(LIMB_MASK)));
-                columns[i + 1] = _mm512_add_epi64(columns[i + 1], _mm512_srli_epi64::<52>(columns[i]));
-            });
+            finish!(columns => out[k - count]);
         }
         unrolled!(i => { pending[i] = columns[BLOCK + i] });
     }
@@ -173,25 +199,76 @@ fn add_quotient(modulus: &Modulus, sum: &mut Batch, quotient: &Batch) {
     sum.rows[top] = store(_mm512_mask_xor_epi64(limb, set, limb, top_bit));
 }
 
+#[target_feature(enable = "avx512f,avx512ifma")]
+fn sum_products(products: &[(&Batch, &Batch)], out: &mut Batch) {
+    let zero = _mm512_setzero_si512();
+    let mut columns: Columns = [zero; 2 * BLOCK];
+    for (k, out) in out.rows.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {
+        for (a, b) in products {
+            for (x, a) in blocks(a).iter().enumerate().take(k + 1) {
+                if let Some(b) = blocks(b).get(k - x) {
+                    tile!(columns, i => load(&a[i]), j => load(&b[j]));
+                }
+            }
+        }
+        finish!(columns => *out);
+        unrolled!(i => { (columns[i], columns[BLOCK + i]) = (columns[BLOCK + i], zero) });
+    }
+}
+
 /// Each lane picks its limb out of registers, by permutations and blends, so no address depends on
-/// the index.
+/// an index.
 #[target_feature(enable = "avx512f")]
-fn look_up(table: &[Row], index: &Row, first: &mut Batch, sum: &mut Batch) {
-    let index = load(index);
-    let bit_4 = _mm512_test_epi64_mask(index, _mm512_set1_epi64(16));
-    let bit_5 = _mm512_test_epi64_mask(index, _mm512_set1_epi64(32));
-    let pick = |limbs: &[Row; ENTRIES / LANES]| {
+fn look_up(table: &[Row], indices: &[Row], firsts: &mut [Batch], sums: &mut [Batch]) {
+    let pick = |limbs: &[Row; ENTRIES / LANES], index: &Row| {
+        let index = load(index);
+        let bit = |value| _mm512_test_epi64_mask(index, _mm512_set1_epi64(value));
         let of_16 =
             |at: usize| _mm512_permutex2var_epi64(load(&limbs[at]), index, load(&limbs[at + 1]));
-        let of_32 = |at: usize| _mm512_mask_blend_epi64(bit_4, of_16(at), of_16(at + 2));
-        _mm512_mask_blend_epi64(bit_5, of_32(0), of_32(4))
+        let of_32 = |at: usize| _mm512_mask_blend_epi64(bit(16), of_16(at), of_16(at + 2));
+        _mm512_mask_blend_epi64(bit(32), of_32(0), of_32(4))
     };
-    let (firsts, seconds) = table.as_chunks().0.split_at(sum.rows.len());
-    for (row, limbs) in first.rows.iter_mut().zip(firsts) {
-        *row = store(pick(limbs));
+    let table = table.as_chunks().0;
+    let (first_limbs, second_limbs) = table.split_at(table.len() / 2);
+    for (limb, &limbs) in first_limbs.iter().enumerate() {
+        for (first, index) in firsts.iter_mut().zip(indices) {
+            first.rows[limb] = store(pick(&limbs, index));
+        }
     }
-    for (row, limbs) in sum.rows.iter_mut().zip(seconds) {
-        *row = store(_mm512_add_epi64(load(row), pick(limbs)));
+    for (limb, &limbs) in second_limbs.iter().enumerate() {
+        for (sum, index) in sums.iter_mut().zip(indices) {
+            sum.rows[limb] = store(_mm512_add_epi64(load(&sum.rows[limb]), pick(&limbs, index)));
+        }
+    }
+}
+
+/// Turns eight limbs of eight records into eight rows, by swapping ever larger squares.
+#[target_feature(enable = "avx512f")]
+fn transpose(records: [&[u8]; LANES], pair: &mut Pair) {
+    const SWAPS: [(usize, Row, Row); 3] = [
+        (1, Row([0, 8, 2, 10, 4, 12, 6, 14]), Row([1, 9, 3, 11, 5, 13, 7, 15])),
+        (2, Row([0, 1, 8, 9, 4, 5, 12, 13]), Row([2, 3, 10, 11, 6, 7, 14, 15])),
+        (4, Row([0, 1, 2, 3, 8, 9, 10, 11]), Row([4, 5, 6, 7, 12, 13, 14, 15])),
+    ];
+    let mask = _mm512_set1_epi64(LIMB_MASK.cast_signed());
+    let squares = 2 * pair.low.rows.len() / LANES;
+    let mut rows = pair.low.rows.iter_mut().chain(&mut pair.high.rows);
+    for at in 0..squares {
+        let mut square = [mask; LANES];
+        for (limbs, record) in square.iter_mut().zip(records) {
+            let words = record.as_chunks::<{ size_of::<Row>() }>().0[at].as_chunks().0;
+            *limbs = load(&Row(std::array::from_fn(|i| u64::from_le_bytes(words[i]))));
+        }
+        for (distance, upper, lower) in SWAPS {
+            let before = square;
+            unrolled!(i => {
+                let order = if i & distance == 0 { &upper } else { &lower };
+                square[i] = _mm512_permutex2var_epi64(before[i & !distance], load(order), before[i | distance]);
+            } 0 1 2 3 4 5 6 7);
+        }
+        for (limbs, row) in square.into_iter().zip(&mut rows) {
+            *row = store(_mm512_and_si512(limbs, mask));
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Arithmetic modulo a square, on eight independent numbers at once.
 //!
-//! A [`BackEnd`] supplies a Montgomery product, a sum and a table look-up. The back ends
+//! A [`BackEnd`] supplies products, a table look-up and a few lesser steps. The back ends
 //! agree bit for bit, so everything above them is written once, and what one stores another reads.
 //! No operation branches on, or indexes by, the numbers that it works on.
 
@@ -8,8 +8,10 @@ mod batch;
 mod fixed_base;
 #[cfg(target_arch = "x86_64")]
 mod ifma;
+mod inverse;
 mod modulus;
 mod portable;
+mod power;
 mod ring;
 
 use std::sync::LazyLock;
@@ -17,7 +19,7 @@ use std::sync::LazyLock;
 pub(crate) use batch::{Batch, LANES, Pair, Row};
 pub(crate) use fixed_base::FixedBase;
 pub(crate) use modulus::Modulus;
-pub(crate) use ring::Ring;
+pub(crate) use ring::{Line, Ring};
 
 /// The bits of an exponent that one look-up covers.
 const WINDOW: usize = 6;
@@ -54,10 +56,16 @@ pub(crate) trait BackEnd: Sync {
     /// and stays below R.
     fn add_quotient(&self, modulus: &Modulus, sum: &mut Batch, quotient: &Batch);
 
-    /// Sets each lane of `first` to the first number of the entry that `index` names, and adds the
-    /// second to `sum` without carrying. The table holds limb 0 of every entry, then limb 1, and so
-    /// on through both numbers. All of it is read, whatever the index.
-    fn look_up(&self, table: &[Row], index: &Row, first: &mut Batch, sum: &mut Batch);
+    /// Sets `out` to the sum of some whole products, which must fit in it.
+    fn sum_products(&self, products: &[(&Batch, &Batch)], out: &mut Batch);
+
+    /// Sets each lane of `firsts` to the first number of the entry that its index names, and adds
+    /// the second to `sums` without carrying. The table holds limb 0 of every entry, then limb 1,
+    /// and so on through both numbers. All of it is read, whatever the indices.
+    fn look_up(&self, table: &[Row], indices: &[Row], firsts: &mut [Batch], sums: &mut [Batch]);
+
+    /// [`Pair::load`] for all the lanes at once.
+    fn load(&self, records: [&[u8]; LANES], pair: &mut Pair);
 }
 
 /// The fastest back end of this processor, unless `COFIT_PORTABLE=1` asks for the portable one.

@@ -17,6 +17,10 @@ pub(crate) struct Modulus {
     pub(super) limbs: Box<[u64]>,
     /// −1/m modulo a power of two that is at least R.
     pub(super) negated_inverse: BoxedUint,
+    /// The digit 1. A Montgomery product with it divides by R.
+    pub(super) unit: Batch,
+    /// −R modulo m. A Montgomery product with it negates.
+    pub(super) minus_one: Batch,
     /// R/2 modulo m.
     pub(super) half_radix: Batch,
     /// R, R², R³ and so on, which stand for 1, R, R² and so on.
@@ -34,7 +38,11 @@ impl Modulus {
         let limbs = Batch::splat(count, &value).rows.iter().map(|row| row.0[0]).collect();
 
         let radix = BoxedUint::one_with_precision(2 * bits).shl((count * LIMB_BITS) as u32);
-        let half_radix = Batch::splat(count, &Zeroizing::new(radix.shr(1).rem(value.as_nz_ref())));
+        let digit = |number| Batch::splat(count, &Zeroizing::new(number));
+        let m = value.as_nz_ref();
+        let unit = digit(BoxedUint::one());
+        let minus_one = digit(Zeroizing::new(radix.rem(m)).neg_mod(m));
+        let half_radix = digit(radix.shr(1).rem(m));
         let mut power = Zeroizing::new(BoxedUint::one_with_precision(2 * bits));
         let next_power = |_| {
             power = Zeroizing::new(power.mul_mod(&radix, square.as_nz_ref()));
@@ -44,7 +52,7 @@ impl Modulus {
             Pair { low: Batch::splat(count, &low), high: Batch::splat(count, &high) }
         };
         let radix_powers = (0..=IMPORTED_DIGITS).map(next_power).collect();
-        Self { value, square, limbs, negated_inverse, half_radix, radix_powers }
+        Self { value, square, limbs, negated_inverse, unit, minus_one, half_radix, radix_powers }
     }
 
     pub(crate) fn value(&self) -> &Odd<BoxedUint> {

@@ -1,10 +1,10 @@
 //! The back end for any processor: one lane after another, on crypto-bigint.
 
-use crypto_bigint::{Limb, Uint};
-use subtle::{ConditionallySelectable, ConstantTimeEq};
+use crypto_bigint::{BoxedUint, ConcatenatingMul, Limb, Uint};
+use zeroize::Zeroizing;
 
-use super::batch::{LIMB_BITS, LIMB_MASK};
-use super::{BackEnd, Batch, ENTRIES, LANES, Modulus, Row, Terms};
+use super::batch::{LIMB_BITS, LIMB_MASK, mask_if};
+use super::{BackEnd, Batch, ENTRIES, LANES, Modulus, Pair, Row, Terms};
 
 pub(super) struct Portable;
 
@@ -29,33 +29,54 @@ impl BackEnd for Portable {
         let top = quotient.rows.len() - 1;
         for lane in 0..sum.used {
             let bit = quotient.rows[top].0[lane] >> (LIMB_BITS - 1);
-            let set = bit.ct_eq(&1);
+            let set = mask_if(1, bit);
             let mut carry = 0;
             let terms = quotient.rows.iter().zip(&modulus.half_radix.rows);
             for (row, (q, half)) in sum.rows.iter_mut().zip(terms) {
-                let traded = u64::conditional_select(&0, &half.0[lane], set);
-                let limb = row.0[lane] + q.0[lane] + traded + carry;
+                let limb = row.0[lane] + q.0[lane] + (half.0[lane] & set) + carry;
                 (row.0[lane], carry) = (limb & LIMB_MASK, limb >> LIMB_BITS);
             }
             sum.rows[top].0[lane] ^= bit << (LIMB_BITS - 1);
         }
     }
 
-    fn look_up(&self, table: &[Row], index: &Row, first: &mut Batch, sum: &mut Batch) {
-        let (firsts, seconds) = table.as_chunks::<{ ENTRIES / LANES }>().0.split_at(sum.rows.len());
-        for lane in 0..first.used {
-            let masks: [u64; ENTRIES] = std::array::from_fn(|entry| {
-                u64::conditional_select(&0, &u64::MAX, index.0[lane].ct_eq(&(entry as u64)))
-            });
-            let pick = |limbs: &[Row; ENTRIES / LANES]| {
-                (0..ENTRIES).fold(0, |limb, i| limb | limbs[i / LANES].0[i % LANES] & masks[i])
-            };
-            for (row, limbs) in first.rows.iter_mut().zip(firsts) {
-                row.0[lane] = pick(limbs);
+    fn sum_products(&self, products: &[(&Batch, &Batch)], out: &mut Batch) {
+        let bits = |batch: &Batch| (batch.rows.len() * LIMB_BITS) as u32;
+        for lane in 0..out.used {
+            let get = |batch: &Batch| Zeroizing::new(batch.number(lane, bits(batch)));
+            let mut sum = Zeroizing::new(BoxedUint::zero_with_precision(bits(out) + 128));
+            for (a, b) in products {
+                sum.wrapping_add_assign(&*Zeroizing::new(get(a).concatenating_mul(&*get(b))));
             }
-            for (row, limbs) in sum.rows.iter_mut().zip(seconds) {
-                row.0[lane] += pick(limbs);
-            }
+            out.set_words(lane, sum.as_words());
+        }
+    }
+
+    fn look_up(&self, table: &[Row], indices: &[Row], firsts: &mut [Batch], sums: &mut [Batch]) {
+        for ((index, first), sum) in indices.iter().zip(firsts).zip(sums) {
+            look_up(table, index, first, sum);
+        }
+    }
+
+    fn load(&self, records: [&[u8]; LANES], pair: &mut Pair) {
+        for (lane, record) in records.into_iter().enumerate().take(pair.used()) {
+            pair.load(lane, record);
+        }
+    }
+}
+
+fn look_up(table: &[Row], index: &Row, first: &mut Batch, sum: &mut Batch) {
+    let (firsts, seconds) = table.as_chunks::<{ ENTRIES / LANES }>().0.split_at(sum.rows.len());
+    for lane in 0..first.used {
+        let masks: [u64; ENTRIES] = std::array::from_fn(|entry| mask_if(entry, index.0[lane]));
+        let pick = |limbs: &[Row; ENTRIES / LANES]| {
+            (0..ENTRIES).fold(0, |limb, i| limb | limbs[i / LANES].0[i % LANES] & masks[i])
+        };
+        for (row, limbs) in first.rows.iter_mut().zip(firsts) {
+            row.0[lane] = pick(limbs);
+        }
+        for (row, limbs) in sum.rows.iter_mut().zip(seconds) {
+            row.0[lane] += pick(limbs);
         }
     }
 }

@@ -10,12 +10,12 @@
 //! That takes five half-size multiplications, where a Montgomery product modulo m² takes eight.
 
 use std::mem::swap;
+use std::slice::from_ref;
 
 use crypto_bigint::BoxedUint;
-use subtle::ConstantTimeEq;
 use zeroize::Zeroizing;
 
-use super::batch::{LIMB_BITS, field};
+use super::batch::LIMB_BITS;
 use super::{BackEnd, Batch, LANES, Modulus, Pair, Terms};
 
 /// A modulus and a back end, with room to work in.
@@ -103,122 +103,43 @@ impl<'a> Ring<'a> {
 
     /// The residues as numbers below m².
     pub(crate) fn export(&mut self, mut x: Pair) -> Vec<BoxedUint> {
-        self.scale(&mut x, &Batch::splat(self.modulus.digit_limbs(), &BoxedUint::one()));
+        self.scale(&mut x, &self.modulus.unit);
         let digit = |batch: &Batch, lane| Zeroizing::new(batch.number(lane, self.modulus.bits()));
         let number = |lane| self.modulus.join(&digit(&x.low, lane), &digit(&x.high, lane));
         (0..x.used()).map(number).collect()
     }
 
-    /// Raises `x` to a secret exponent, in a time that depends only on the exponent's precision.
-    pub(crate) fn power(&mut self, x: &Pair, exponent: &BoxedUint) -> Pair {
-        const WINDOW: usize = 4;
-        let powers = self.progression(self.modulus.one(x.used()), x, 1 << WINDOW);
-        let (mut result, mut factor) = (powers[0].clone(), powers[0].clone());
-        for start in (0..exponent.bits_precision() as usize).step_by(WINDOW).rev() {
-            let wanted = field(exponent.as_words(), start, WINDOW);
-            for (index, power) in (0u64..).zip(&powers) {
-                factor.assign_if(power, index.ct_eq(&wanted));
-            }
-            (0..WINDOW).for_each(|_| self.square(&mut result));
-            self.multiply(&mut result, &factor);
-        }
-        result
+    /// The residues times a factor, as whole numbers that are right modulo m²·factor, and less than
+    /// a thousandth too large. `factor` has twice the limbs of m, and `factor_m` three times.
+    pub(crate) fn export_times(&mut self, mut x: Pair, factor: &Batch, factor_m: &Batch) -> Batch {
+        self.scale(&mut x, &self.modulus.unit);
+        let high = self.digit_product(&x.high, &self.modulus.minus_one);
+        let mut out = Batch::zero(4 * self.modulus.digit_limbs(), x.used());
+        self.back_end.sum_products(&[(&x.low, factor), (&high, factor_m)], &mut out);
+        out
     }
 
-    /// Raises `x` to an exponent that anyone may know, by sliding windows. `x` may be secret.
-    pub(crate) fn public_power(&mut self, x: &Pair, exponent: &BoxedUint) -> Pair {
-        const WINDOW: usize = 6;
-        let mut square = x.clone();
-        self.square(&mut square);
-        let odd_powers = self.progression(x.clone(), &square, 1 << (WINDOW - 1));
-        let mut result = self.modulus.one(x.used());
-        let mut left = exponent.bit_width_vartime() as usize;
-        while left > 0 {
-            let width = if exponent.bit_vartime(left as u32 - 1) { WINDOW.min(left) } else { 1 };
-            let window = field(exponent.as_words(), left - width, width);
-            let zeros = if window == 0 { 0 } else { window.trailing_zeros() as usize };
-            (zeros..width).for_each(|_| self.square(&mut result));
-            if window != 0 {
-                self.multiply(&mut result, &odd_powers[(window >> zeros) as usize / 2]);
-            }
-            left -= width - zeros;
-        }
-        result
+    /// Prepares intercept + slope·t, for [`Ring::evaluate`].
+    pub(crate) fn line(&mut self, intercept: &BoxedUint, slope: &BoxedUint) -> Line {
+        let [intercept, mut slope] =
+            [intercept, slope].map(|x| self.import(from_ref(x)).shuffled(|_| 0));
+        self.multiply(&mut slope, &self.modulus.radix_powers[1]);
+        Line { intercept, slope }
     }
 
-    /// first, first·ratio, first·ratio² and so on.
-    pub(super) fn progression(&mut self, first: Pair, ratio: &Pair, count: usize) -> Vec<Pair> {
-        let mut terms = vec![first];
-        for last in 0..count - 1 {
-            let mut next = terms[last].clone();
-            self.multiply(&mut next, ratio);
-            terms.push(next);
-        }
-        terms
+    /// The value of a line at up to eight points, each below R.
+    pub(crate) fn evaluate(&mut self, line: &Line, points: &[BoxedUint]) -> Pair {
+        let mut value = line.slope.clone();
+        value.set_used(points.len());
+        self.scale(&mut value, &Batch::new(self.modulus.digit_limbs(), points));
+        value.low.add(&line.intercept.low);
+        value.high.add(&line.intercept.high);
+        value
     }
+}
 
-    /// Inverts every residue by Montgomery's trick, with three products each and one inversion in
-    /// all. Gives `None` if any of them shares a factor with m.
-    pub(crate) fn invert(&mut self, values: &[Pair]) -> Option<Vec<Pair>> {
-        let mut total = self.modulus.one(LANES);
-        let mut inverses = Vec::with_capacity(values.len());
-        for value in values {
-            inverses.push(total.clone());
-            self.multiply(&mut total, &self.padded(value));
-        }
-        let mut remaining = self.invert_lanes(total)?;
-        for (inverse, value) in inverses.iter_mut().zip(values).rev() {
-            inverse.set_used(value.used());
-            self.multiply(inverse, &remaining);
-            self.multiply(&mut remaining, &self.padded(value));
-        }
-        Some(inverses)
-    }
-
-    /// Whether no residue shares a factor with m.
-    pub(crate) fn all_invertible(&mut self, values: impl Iterator<Item = Pair>) -> bool {
-        // The low digits decide it, and the stray powers of R are themselves invertible.
-        let mut total = self.modulus.one(LANES).low;
-        for value in values {
-            let value = if value.used() < LANES { self.padded(&value) } else { value };
-            total = self.digit_product(&total, &value.low);
-        }
-        for distance in [1, 2, 4] {
-            total = self.digit_product(&total, &total.shuffled(|lane| lane ^ distance));
-        }
-        self.invert_digit(&total).is_some()
-    }
-
-    /// The same trick across the lanes, so that eight inversions become one.
-    fn invert_lanes(&mut self, mut total: Pair) -> Option<Pair> {
-        let mut others = self.modulus.one(LANES);
-        for distance in [1, 2, 4] {
-            let neighbours = total.shuffled(|lane| lane ^ distance);
-            self.multiply(&mut others, &neighbours);
-            self.multiply(&mut total, &neighbours);
-        }
-        total.set_used(1);
-        let number = Zeroizing::new(self.export(total));
-        let inverse = number[0].invert_odd_mod(self.modulus.square()).into_option()?;
-        let inverse = self.import(&*Zeroizing::new([inverse])).shuffled(|_| 0);
-        self.multiply(&mut others, &inverse);
-        Some(others)
-    }
-
-    /// The inverse modulo m of the first lane.
-    fn invert_digit(&self, digit: &Batch) -> Option<BoxedUint> {
-        let m = self.modulus.value();
-        let number = digit.number(0, self.modulus.bits() + 64).rem(m.as_nz_ref());
-        number.invert_odd_mod(m).into_option()
-    }
-
-    /// `value` with 1 in the lanes that it does not use.
-    fn padded(&self, value: &Pair) -> Pair {
-        let mut padded = value.clone();
-        for lane in value.used()..LANES {
-            padded.copy_lane(lane, &self.modulus.radix_powers[0], 0);
-        }
-        padded.set_used(LANES);
-        padded
-    }
+/// A function of the first degree modulo m². Its slope is held times R.
+pub(crate) struct Line {
+    intercept: Pair,
+    slope: Pair,
 }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::PublicKey;
 use crate::arithmetic::{LANES, Modulus, Pair};
 use crate::{Error, Result};
 
@@ -55,17 +56,25 @@ impl Ciphertexts {
         Self(Records::zeroed(modulus.record_bytes(), len))
     }
 
-    /// The ciphertexts from `start` on, as many as there are lanes.
-    pub(super) fn pair(&self, modulus: &Modulus, start: usize) -> Pair {
-        let mut pair = modulus.one(LANES.min(self.len() - start));
-        for lane in 0..pair.used() {
-            pair.load(lane, self.0.get(start + lane, modulus.record_bytes()));
-        }
-        pair
+    /// Whether they are of the size that goes with this key.
+    pub(super) fn fit(&self, key: &PublicKey) -> bool {
+        self.is_empty() || self.0.width == key.n.record_bytes()
     }
 
-    pub(super) fn pairs(&self, modulus: &Modulus) -> impl Iterator<Item = Pair> {
-        (0..self.len()).step_by(LANES).map(move |start| self.pair(modulus, start))
+    /// Fills each lane that `pair` uses with the ciphertext at its index.
+    pub(super) fn load(&self, key: &PublicKey, index: impl Fn(usize) -> usize, pair: &mut Pair) {
+        let last = pair.used() - 1;
+        let record = |lane: usize| self.0.get(index(lane.min(last)), key.n.record_bytes());
+        key.back_end.load(std::array::from_fn(record), pair);
+    }
+
+    /// The ciphertexts in order, eight at a time.
+    pub(super) fn pairs(&self, key: &PublicKey) -> impl Iterator<Item = Pair> {
+        (0..self.len()).step_by(LANES).map(move |start| {
+            let mut pair = key.n.one(LANES.min(self.len() - start));
+            self.load(key, |lane| start + lane, &mut pair);
+            pair
+        })
     }
 
     pub(super) fn set_pair(&mut self, start: usize, pair: &Pair) {

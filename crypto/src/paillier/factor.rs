@@ -6,73 +6,73 @@
 
 use std::sync::OnceLock;
 
-use crypto_bigint::{
-    BoxedUint, ConcatenatingMul, ConcatenatingSquare, NonZero, Odd, RandomBits, Resize,
-};
+use crypto_bigint::{BoxedUint, ConcatenatingMul, ConcatenatingSquare, Odd, RandomBits, Resize};
 use rand::CryptoRng;
 use zeroize::{ZeroizeOnDrop, Zeroizing};
 
 use super::primes::Prime;
-use crate::arithmetic::{BackEnd, FixedBase, LANES, Modulus, Ring};
+use crate::arithmetic::{BackEnd, Batch, FixedBase, LANES, Line, Modulus, Ring};
 use crate::{Error, Result};
 
-/// An exponent is drawn this much longer than p − 1, so that its remainder is as good as uniform.
+/// A draw is this much longer than the exponent made from it, which is so as good as uniform.
 const SPARE_BITS: u32 = 128;
 
 #[derive(ZeroizeOnDrop)]
 pub(super) struct Factor {
     pub(super) p: Modulus,
     pub(super) root: BoxedUint,
-    order: NonZero<BoxedUint>,
+    /// p − 1.
+    order: BoxedUint,
     q: BoxedUint,
-    q_squared: BoxedUint,
     /// 1/q modulo p.
     q_inverse: BoxedUint,
-    /// 1/q² modulo p², and n/q² modulo p².
-    weights: [BoxedUint; 2],
+    /// Every part of it wipes itself.
     #[zeroize(skip)]
-    noise: OnceLock<FixedBase>,
+    tables: OnceLock<Tables>,
+}
+
+/// What only encryption needs.
+struct Tables {
+    noise: FixedBase,
+    /// From m + 2¹²⁷, which is never negative, to (1 + m·n) / q².
+    message: Line,
+    q_squared: Batch,
+    q_squared_p: Batch,
 }
 
 impl Factor {
     pub(super) fn new(prime: &Prime, q: &BoxedUint) -> Result<Self> {
         let p = Modulus::new(Odd::new(prime.value.clone()).into_option().ok_or(Error::Key)?);
-        let order =
-            p.value().wrapping_sub(BoxedUint::one()).into_nz().into_option().ok_or(Error::Key)?;
-        let invert = |x: &BoxedUint, m: &Odd<BoxedUint>| {
-            Zeroizing::new(x.rem(m.as_nz_ref())).invert_odd_mod(m).into_option().ok_or(Error::Key)
-        };
-        drop(Zeroizing::new(invert(&prime.root, p.value())?));
+        let less_one = |x: &BoxedUint| x.wrapping_sub(BoxedUint::one());
+        let invert = |x: &BoxedUint| invert(x, p.value()).ok_or(Error::Key);
+        invert(&prime.root)?;
         // With the same check for the other prime, this is gcd(n, φ(n)) = 1.
-        drop(Zeroizing::new(invert(&Zeroizing::new(q.wrapping_sub(BoxedUint::one())), p.value())?));
-        let q_squared = q.concatenating_square();
-        let q_inverse = invert(q, p.value())?;
-        let weights = [invert(&q_squared, p.square())?, q_inverse.concatenating_mul(&prime.value)];
-        let (root, q) = (prime.root.clone(), q.clone());
-        Ok(Self { p, root, order, q, q_squared, q_inverse, weights, noise: OnceLock::new() })
+        invert(&Zeroizing::new(less_one(q)))?;
+        let q_inverse = (*invert(q)?).clone();
+        let (root, order, q) = (prime.root.clone(), less_one(&prime.value), q.clone());
+        Ok(Self { p, root, order, q, q_inverse, tables: OnceLock::new() })
     }
 
-    /// For each value, the number below n² that is its ciphertext modulo p², and 0 modulo q².
+    /// For each value, a number that is its ciphertext modulo p², and 0 modulo q². It is below
+    /// 1.001·n².
     pub(super) fn encrypt(
         &self,
         back_end: &dyn BackEnd,
         values: &[i128],
         rng: &mut impl CryptoRng,
-    ) -> Zeroizing<Vec<BoxedUint>> {
+    ) -> Vec<Batch> {
         let mut ring = Ring::new(back_end, &self.p);
-        let noise = self.noise.get_or_init(|| self.tables(&mut ring));
-        let draw = |_| {
-            let wide = Zeroizing::new(BoxedUint::random_bits(rng, self.p.bits() + SPARE_BITS));
-            wide.rem(&self.order)
+        let tables = self.tables.get_or_init(|| self.tables(&mut ring));
+        let encode = |values: &[i128]| {
+            let biased = values.iter().map(|m| BoxedUint::from(m.cast_unsigned() ^ 1 << 127));
+            ring.evaluate(&tables.message, &Zeroizing::new(biased.collect::<Vec<_>>()))
         };
-        let exponents = Zeroizing::new(values.iter().map(draw).collect::<Vec<_>>());
-        let import = |values: &[i128]| {
-            ring.import(&Zeroizing::new(values.iter().map(|&m| self.encode(m)).collect::<Vec<_>>()))
-        };
-        let mut pairs: Vec<_> = values.chunks(LANES).map(import).collect();
-        noise.multiply(&mut ring, &mut pairs, &exponents);
-        let lift = |share| Zeroizing::<BoxedUint>::new(share).concatenating_mul(&self.q_squared);
-        Zeroizing::new(pairs.into_iter().flat_map(|pair| ring.export(pair)).map(lift).collect())
+        let mut pairs: Vec<_> = values.chunks(LANES).map(encode).collect();
+        let exponents =
+            Zeroizing::new(values.iter().map(|_| self.exponent(rng)).collect::<Vec<_>>());
+        tables.noise.multiply(&mut ring, &mut pairs, &exponents);
+        let lift = |pair| ring.export_times(pair, &tables.q_squared, &tables.q_squared_p);
+        pairs.into_iter().map(lift).collect()
     }
 
     /// For up to eight ciphertexts, the number below n that is the plaintext modulo p, and 0 modulo q.
@@ -100,25 +100,38 @@ impl Factor {
             .map(Zeroizing::new)
     }
 
-    /// (1 + m·n) / q² modulo p², not fully reduced.
-    fn encode(&self, m: i128) -> BoxedUint {
-        let [constant, slope] = &self.weights;
-        // Adding p²·2¹²⁷ keeps the sum positive whatever the sign of m.
-        let bits = 2 * self.p.bits() + 192;
-        let biased = Zeroizing::new(BoxedUint::from(m.cast_unsigned() ^ 1 << 127));
-        let excess = Zeroizing::new(
-            self.p.square().wrapping_sub(slope).resize(bits).wrapping_shl_vartime(127),
-        );
-        let mut sum = slope.concatenating_mul(&*biased).resize(bits);
-        sum.wrapping_add_assign(&*excess);
-        sum.wrapping_add_assign(constant);
-        sum
+    /// A uniform number below p − 1: that times a random fraction, so no draw is ever rejected.
+    pub(super) fn exponent(&self, rng: &mut impl CryptoRng) -> BoxedUint {
+        let fraction = Zeroizing::new(BoxedUint::random_bits(rng, self.p.bits() + SPARE_BITS));
+        let product = Zeroizing::new(fraction.concatenating_mul(&self.order));
+        BoxedUint::from_words(product.as_words()[fraction.nlimbs()..].iter().copied())
     }
 
-    fn tables(&self, ring: &mut Ring<'_>) -> FixedBase {
+    fn tables(&self, ring: &mut Ring<'_>) -> Tables {
+        let (p, p_squared, limbs) = (self.p.value(), self.p.square(), self.p.digit_limbs());
         // The p-th power of a primitive root modulo p has order p − 1 modulo p².
         let root = ring.import(std::slice::from_ref(&self.root));
-        let generator = ring.power(&root, self.p.value());
-        FixedBase::new(ring, generator).expect("the root was found to be invertible")
+        let generator = ring.power(&root, p);
+        let noise = FixedBase::new(ring, generator).expect("the root is invertible");
+
+        let q_squared = Zeroizing::new(self.q.concatenating_square());
+        let weight = invert(&q_squared, p_squared).expect("q is invertible");
+        let slope = Zeroizing::new(self.q_inverse.concatenating_mul(p.as_ref()));
+        let bias =
+            Zeroizing::new(slope.mul_mod(&BoxedUint::from(1u128 << 127), p_squared.as_nz_ref()));
+        let intercept = Zeroizing::new(weight.sub_mod(&bias, p_squared.as_nz_ref()));
+        Tables {
+            noise,
+            message: ring.line(&intercept, &slope),
+            q_squared: Batch::splat(2 * limbs, &q_squared),
+            q_squared_p: Batch::splat(
+                3 * limbs,
+                &Zeroizing::new(q_squared.concatenating_mul(p.as_ref())),
+            ),
+        }
     }
+}
+
+fn invert(x: &BoxedUint, m: &Odd<BoxedUint>) -> Option<Zeroizing<BoxedUint>> {
+    Zeroizing::new(x.rem(m.as_nz_ref())).invert_odd_mod(m).into_option().map(Zeroizing::new)
 }

@@ -43,7 +43,7 @@ impl PublicKey {
         for start in (0..sealed.len()).step_by(LANES) {
             accepted.set_pair(start, &ring.import(&self.numbers(sealed, start)?));
         }
-        let valid = ring.all_invertible(accepted.pairs(&self.n));
+        let valid = ring.all_invertible(accepted.pairs(self));
         valid.then_some(accepted).ok_or(Error::Ciphertext)
     }
 
@@ -52,7 +52,7 @@ impl PublicKey {
     pub fn rerandomise(&self, ciphertexts: &Ciphertexts, seed: &Seed) -> Sealed {
         let (mut ring, mut rng) = (self.ring(), seed.rng());
         let mut numbers = Vec::with_capacity(ciphertexts.len());
-        for mut pair in ciphertexts.pairs(&self.n) {
+        for mut pair in ciphertexts.pairs(self) {
             // rⁿ depends only on r modulo n, which a draw of twice the length leaves uniform.
             let draw = |_| BoxedUint::random_bits(&mut rng, 2 * self.bits());
             let r = ring.import(&Zeroizing::new((0..pair.used()).map(draw).collect::<Vec<_>>()));
@@ -70,7 +70,8 @@ impl PublicKey {
     pub(super) fn seal(&self, numbers: impl Iterator<Item = BoxedUint>, len: usize) -> Sealed {
         let mut records = Records::zeroed(self.sealed_bytes(), len);
         for (index, number) in numbers.enumerate() {
-            records.get_mut(index).copy_from_slice(&number.to_be_bytes());
+            let words = records.get_mut(index).as_chunks_mut().0.iter_mut().rev();
+            words.zip(number.as_words()).for_each(|(bytes, word)| *bytes = word.to_be_bytes());
         }
         Sealed(records)
     }

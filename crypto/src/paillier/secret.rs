@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use crypto_bigint::{BoxedUint, ConcatenatingMul};
+use crypto_bigint::{BoxedUint, ConcatenatingMul, CtAssign, Resize};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_bytes::ByteBuf;
 use zeroize::Zeroizing;
@@ -53,11 +53,19 @@ impl SecretKey {
     /// One ciphertext for each value. The seed must be secret, and used for no other values.
     pub fn encrypt(&self, values: &[i128], seed: &Seed) -> Sealed {
         let mut rng = seed.rng();
-        let n_squared = self.public.n.square().as_nz_ref();
-        let numbers = values.chunks(STRIDE).flat_map(|values| {
+        let n_squared = self.public.n.square().as_ref().resize(2 * self.public.bits() + 64);
+        let shares = values.chunks(STRIDE).flat_map(|values| {
             let half = |factor: &Factor| factor.encrypt(self.public.back_end, values, &mut rng);
             let [p, q] = self.factors.each_ref().map(half);
-            p.iter().zip(q.iter()).map(|(p, q)| p.add_mod(q, n_squared)).collect::<Vec<_>>()
+            p.into_iter().zip(q)
+        });
+        let numbers = shares.flat_map(|(mut sum, other)| {
+            sum.add(&other);
+            let n_squared = &n_squared;
+            (0..sum.used()).map(move |lane| {
+                let number = sum.number(lane, n_squared.bits_precision());
+                reduce_once(reduce_once(number, n_squared), n_squared)
+            })
         });
         self.public.seal(numbers, values.len())
     }
@@ -110,6 +118,13 @@ impl SecretKey {
         live.push((hash, Arc::downgrade(&factors)));
         Ok(Self { factors, public })
     }
+}
+
+/// Subtracts the modulus unless the number is already below it, without a branch.
+fn reduce_once(mut number: BoxedUint, modulus: &BoxedUint) -> BoxedUint {
+    let (less, below) = number.underflowing_sub(modulus);
+    number.ct_assign(&less, !below);
+    number
 }
 
 /// p, its root, q and its root, end to end.

@@ -54,14 +54,13 @@ impl PublicKey {
         if a.len() != b.len() {
             return Err(Error::Count { expected: a.len(), received: b.len() });
         }
-        let mut ring = self.ring();
-        if !ring.all_invertible(a.pairs(&self.n)) {
+        if !a.fit(self) {
             return Err(Error::Ciphertext);
         }
-        let inverses =
-            ring.invert(&b.pairs(&self.n).collect::<Vec<_>>()).ok_or(Error::Ciphertext)?;
+        let mut ring = self.ring();
+        let inverses = ring.invert(&b.pairs(self).collect::<Vec<_>>()).ok_or(Error::Ciphertext)?;
         let mut differences = Ciphertexts::blank(&self.n, a.len());
-        for (index, (mut pair, inverse)) in a.pairs(&self.n).zip(&inverses).enumerate() {
+        for (index, (mut pair, inverse)) in a.pairs(self).zip(&inverses).enumerate() {
             ring.multiply(&mut pair, inverse);
             differences.set_pair(index * LANES, &pair);
         }
@@ -98,11 +97,10 @@ impl PublicKey {
             sums.load(lane, record(run.members[0]));
         }
         while !lanes.is_empty() {
-            for (lane, run) in lanes.iter_mut().enumerate() {
-                run.members = &run.members[1..];
-                terms.load(lane, record(run.members[0]));
-            }
+            lanes.iter_mut().for_each(|run| run.members = &run.members[1..]);
             sums.set_used(lanes.len());
+            terms.set_used(lanes.len());
+            source.load(self, |lane| lanes[lane].members[0] as usize, &mut terms);
             ring.multiply(&mut sums, &terms);
             for lane in (0..lanes.len()).rev() {
                 let run = &mut lanes[lane];

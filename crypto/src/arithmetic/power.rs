@@ -1,0 +1,54 @@
+//! Powers modulo m², with one exponent for all the lanes.
+
+use crypto_bigint::BoxedUint;
+
+use super::batch::field;
+use super::{Pair, Ring};
+
+impl Ring<'_> {
+    /// Raises `x` to a secret exponent, in a time that depends only on the exponent's precision.
+    pub(crate) fn power(&mut self, x: &Pair, exponent: &BoxedUint) -> Pair {
+        const WINDOW: usize = 4;
+        let powers = self.progression(self.modulus.one(x.used()), x, 1 << WINDOW);
+        let powers: &[Pair; 1 << WINDOW] = powers.as_array().expect("there is one for each window");
+        let (mut result, mut factor) = (powers[0].clone(), powers[0].clone());
+        for start in (0..exponent.bits_precision() as usize).step_by(WINDOW).rev() {
+            factor.select(powers, field(exponent.as_words(), start, WINDOW));
+            (0..WINDOW).for_each(|_| self.square(&mut result));
+            self.multiply(&mut result, &factor);
+        }
+        result
+    }
+
+    /// Raises `x` to an exponent that anyone may know, by sliding windows. `x` may be secret.
+    pub(crate) fn public_power(&mut self, x: &Pair, exponent: &BoxedUint) -> Pair {
+        const WINDOW: usize = 6;
+        let mut square = x.clone();
+        self.square(&mut square);
+        let odd_powers = self.progression(x.clone(), &square, 1 << (WINDOW - 1));
+        let mut result = self.modulus.one(x.used());
+        let mut left = exponent.bit_width_vartime() as usize;
+        while left > 0 {
+            let width = if exponent.bit_vartime(left as u32 - 1) { WINDOW.min(left) } else { 1 };
+            let window = field(exponent.as_words(), left - width, width);
+            let zeros = if window == 0 { 0 } else { window.trailing_zeros() as usize };
+            (zeros..width).for_each(|_| self.square(&mut result));
+            if window != 0 {
+                self.multiply(&mut result, &odd_powers[(window >> zeros) as usize / 2]);
+            }
+            left -= width - zeros;
+        }
+        result
+    }
+
+    /// first, first·ratio, first·ratio² and so on.
+    pub(super) fn progression(&mut self, first: Pair, ratio: &Pair, count: usize) -> Vec<Pair> {
+        let mut terms = vec![first];
+        for last in 0..count - 1 {
+            let mut next = terms[last].clone();
+            self.multiply(&mut next, ratio);
+            terms.push(next);
+        }
+        terms
+    }
+}
