@@ -1,0 +1,108 @@
+//! `party.toml`.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::files;
+
+const MIB: u64 = 1 << 20;
+const DAY: u64 = 24 * 60 * 60;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Config {
+    pub format: u32,
+    pub name: String,
+    pub listen: SocketAddr,
+    pub api: SocketAddr,
+    pub url: Option<String>,
+    pub api_certificate: Option<PathBuf>,
+    pub api_key: Option<PathBuf>,
+    pub threads: Option<usize>,
+    pub partitions: Option<usize>,
+    pub memory_mb: Option<u64>,
+    #[serde(default = "Config::default_upload_limit_mb")]
+    pub upload_limit_mb: u64,
+    #[serde(default = "Config::default_peer_timeout_seconds")]
+    pub peer_timeout_seconds: u64,
+}
+
+impl Config {
+    pub(crate) fn default_upload_limit_mb() -> u64 {
+        16 * 1024
+    }
+
+    pub(crate) fn default_peer_timeout_seconds() -> u64 {
+        60
+    }
+
+    pub(crate) fn load(path: &Path) -> Result<Self> {
+        Self::parse(&files::read_text(path)?)
+            .map_err(|error| Error::invalid(format!("{}: {error}", path.display())))
+    }
+
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        // The format comes first: a newer file is likely to have keys that we do not know.
+        let files::Format { format } = toml::from_str(text).map_err(Error::invalid)?;
+        files::check_format(format)?;
+        let config: Self = toml::from_str(text).map_err(Error::invalid)?;
+        config.check()?;
+        Ok(config)
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        federation::check_name(&self.name).map_err(Error::invalid)?;
+        if self.url.is_none() && self.listen.ip().is_unspecified() {
+            return Err(Error::invalid(format!(
+                "peers cannot call {}: set `url` to the address at which they reach this party",
+                self.listen
+            )));
+        }
+        if self.api_certificate.is_some() != self.api_key.is_some() {
+            return Err(Error::invalid("`api_certificate` and `api_key` must be given together"));
+        }
+        let ranges = [
+            ("threads", self.threads.map(|n| n as u64), 1024),
+            ("partitions", self.partitions.map(|n| n as u64), 4096),
+            ("memory_mb", self.memory_mb, 1 << 30),
+            ("upload_limit_mb", Some(self.upload_limit_mb), 1 << 30),
+            ("peer_timeout_seconds", Some(self.peer_timeout_seconds), DAY),
+        ];
+        for (key, value, most) in ranges {
+            if value.is_some_and(|value| !(1..=most).contains(&value)) {
+                return Err(Error::invalid(format!("`{key}` must be from 1 to {most}")));
+            }
+        }
+        Ok(())
+    }
+
+    /// The address on this party's card, when its peer port is bound to `bound`.
+    pub(crate) fn url(&self, bound: SocketAddr) -> String {
+        self.url.clone().unwrap_or_else(|| format!("https://{bound}"))
+    }
+
+    pub(crate) fn api_uses_tls(&self) -> bool {
+        !self.api.ip().is_loopback() || self.api_certificate.is_some()
+    }
+
+    pub(crate) fn engine(&self) -> computing::Settings {
+        let default = computing::Settings::default();
+        computing::Settings {
+            threads: self.threads.unwrap_or(default.threads),
+            partitions: self.partitions.unwrap_or(default.partitions),
+            memory_bytes: self.memory_mb.map_or(default.memory_bytes, |mb| mb * MIB),
+        }
+    }
+
+    pub(crate) fn upload_limit(&self) -> u64 {
+        self.upload_limit_mb * MIB
+    }
+
+    pub(crate) fn patience(&self) -> Duration {
+        Duration::from_secs(self.peer_timeout_seconds)
+    }
+}

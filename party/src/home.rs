@@ -1,0 +1,313 @@
+//! A party's home directory: making one, finding things in it, and owning it while serving.
+
+use std::fs::{File, TryLockError};
+use std::io::Write;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use federation::{Card, Identity};
+use serde::{Deserialize, Serialize};
+use ulid::Ulid;
+
+use crate::config::Config;
+use crate::error::{Context, Error, Result};
+use crate::files;
+
+const CONFIG: &str = "party.toml";
+const CARD: &str = "card.json";
+const TOKEN: &str = "operator.token";
+pub(crate) const KEY: &str = "key.pem";
+pub(crate) const CERTIFICATE: &str = "certificate.pem";
+const LOCK: &str = "state/lock";
+const LISTENING: &str = "state/listening.json";
+const SHORTEST_TOKEN: usize = 32;
+
+/// How to set up a new party.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Init {
+    /// The name by which jobs and peers know the party.
+    pub name: String,
+    /// The address of the peer port. Port 0 takes a free one at each start.
+    pub listen: SocketAddr,
+    /// The address of the operator port. Port 0 takes a free one at each start.
+    pub api: SocketAddr,
+    /// Where peers reach the peer port, if not at `listen`.
+    pub url: Option<String>,
+    /// A PEM certificate from the organisation's own CA, in place of a self-signed one.
+    pub certificate: Option<PathBuf>,
+    /// The PEM private key of `certificate`.
+    pub key: Option<PathBuf>,
+    /// Threads for heavy work, if not one for each core.
+    pub threads: Option<usize>,
+    /// Partitions of a table, if not the default.
+    pub partitions: Option<usize>,
+    /// The memory for tables in MiB, if not the default.
+    pub memory_mb: Option<u64>,
+}
+
+impl Init {
+    /// A party on loopback, with its peer port at 9370 and its operator port at 9380.
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            listen: (Ipv4Addr::LOCALHOST, 9370).into(),
+            api: (Ipv4Addr::LOCALHOST, 9380).into(),
+            url: None,
+            certificate: None,
+            key: None,
+            threads: None,
+            partitions: None,
+            memory_mb: None,
+        }
+    }
+}
+
+/// Where a running server answers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Listening {
+    /// The party's name.
+    pub name: String,
+    /// The address on its card.
+    pub peer_url: String,
+    /// The operator port.
+    pub api_url: String,
+}
+
+/// What a program on the server's machine needs to call its REST API.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Access {
+    /// Always plain HTTP on loopback, with no trailing slash.
+    pub url: String,
+    /// The operator's bearer token.
+    pub token: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Announcement {
+    #[serde(flatten)]
+    listening: Listening,
+    local_url: String,
+}
+
+/// Makes a new party in `home`, and returns the fingerprint of its certificate.
+///
+/// It never overwrites a file.
+pub fn init(home: &Path, init: &Init) -> Result<String> {
+    let config = Config {
+        format: files::FORMAT,
+        name: init.name.clone(),
+        listen: init.listen,
+        api: init.api,
+        url: init.url.clone(),
+        api_certificate: None,
+        api_key: None,
+        threads: init.threads,
+        partitions: init.partitions,
+        memory_mb: init.memory_mb,
+        upload_limit_mb: Config::default_upload_limit_mb(),
+        peer_timeout_seconds: Config::default_peer_timeout_seconds(),
+    };
+    config.check()?;
+    let url = config.url(config.listen);
+    let identity = match (&init.certificate, &init.key) {
+        (None, None) => Identity::generate(&config.name, &url),
+        (Some(certificate), Some(key)) => {
+            let (certificate, key) = (files::read_text(certificate)?, files::read_text(key)?);
+            Identity::from_pem(&config.name, &url, &certificate, &key)
+        }
+        _ => return Err(Error::invalid("a certificate and its key must be given together")),
+    }
+    .map_err(Error::invalid)?;
+    identity.card().validate().map_err(Error::invalid)?;
+    let mut token = [0; 32];
+    getrandom::fill(&mut token).cannot("draw a token")?;
+
+    // party.toml comes last, so that a home that has one is whole.
+    let contents = [
+        (KEY, identity.key_pem().to_string()),
+        (CERTIFICATE, identity.certificate_pem().to_string()),
+        (CARD, card_text(&identity.card())?),
+        (TOKEN, hex::encode(token) + "\n"),
+        (CONFIG, toml::to_string(&config).cannot("encode the settings")?),
+    ];
+    if let Some((name, _)) = contents.iter().rfind(|(name, _)| home.join(name).exists()) {
+        return Err(Error::conflict(format!(
+            "{} already exists, and `cofit init` never overwrites; choose another --home",
+            home.join(name).display()
+        )));
+    }
+    files::create_private_directory(home)?;
+    for (name, text) in contents {
+        let path = home.join(name);
+        let mut draft = files::draft(&path)?;
+        let written = draft.write_all(text.as_bytes()).and_then(|()| draft.as_file().sync_all());
+        written.cannot(format_args!("write {}", path.display()))?;
+        draft.persist_noclobber(&path).cannot(format_args!("write {}", path.display()))?;
+    }
+    Ok(identity.card().fingerprint())
+}
+
+/// Finds the server that is running in `home`.
+pub fn access(home: &Path) -> Result<Access> {
+    let home = Home::find(home)?;
+    let path = home.path(LISTENING);
+    // A live server holds a lock on this file. After a crash the file stays, but its port may
+    // belong to another program by now, which must not be handed the token.
+    let live = match File::open(&path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => false,
+        opened => {
+            let file = opened.cannot(format_args!("read {}", path.display()))?;
+            matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
+        }
+    };
+    if !live {
+        let root = home.root.display();
+        return Err(Error::not_found(format!(
+            "no server is running in {root}; start one with `cofit serve --home {root}`"
+        )));
+    }
+    let announcement: Announcement = files::load(&path)?;
+    Ok(Access { url: announcement.local_url, token: home.token()? })
+}
+
+fn card_text(card: &Card) -> Result<String> {
+    Ok(serde_json::to_string_pretty(card).cannot("encode the card")? + "\n")
+}
+
+/// The layout of a home. Below `state/`, paths are made of ULIDs and numbers only.
+#[derive(Clone)]
+pub(crate) struct Home {
+    root: PathBuf,
+}
+
+impl Home {
+    pub(crate) fn find(root: &Path) -> Result<Self> {
+        if !root.join(CONFIG).try_exists().cannot(format_args!("read {}", root.display()))? {
+            let root = root.display();
+            return Err(Error::not_found(format!(
+                "{root} has no {CONFIG}; make a party there with \
+                 `cofit init --home {root} --name NAME`"
+            )));
+        }
+        Ok(Self { root: root.to_owned() })
+    }
+
+    pub(crate) fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
+        self.root.join(relative)
+    }
+
+    pub(crate) fn config(&self) -> Result<Config> {
+        Config::load(&self.path(CONFIG))
+    }
+
+    pub(crate) fn token(&self) -> Result<String> {
+        let path = self.path(TOKEN);
+        let token = files::read_text(&path)?.trim().to_owned();
+        if token.len() < SHORTEST_TOKEN || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(Error::invalid(format!(
+                "{} must hold one token of at least {SHORTEST_TOKEN} ASCII characters",
+                path.display()
+            )));
+        }
+        Ok(token)
+    }
+
+    /// Loads the key, and brings `card.json` in line with it and with `url`.
+    pub(crate) fn identity(&self, name: &str, url: &str) -> Result<Identity> {
+        let certificate = files::read_text(&self.path(CERTIFICATE))?;
+        let key = files::read_text(&self.path(KEY))?;
+        let identity = Identity::from_pem(name, url, &certificate, &key)
+            .cannot(format_args!("load the identity in {}", self.root.display()))?;
+        let card = card_text(&identity.card())?;
+        if !files::read_text(&self.path(CARD)).is_ok_and(|stored| stored == card) {
+            files::write(&self.path(CARD), card.as_bytes())?;
+        }
+        Ok(identity)
+    }
+
+    /// Makes this process the home's only server, until the returned file is closed.
+    pub(crate) fn claim(&self) -> Result<File> {
+        files::create_private_directory(&self.path("state"))?;
+        let path = self.path(LOCK);
+        let file = File::create(&path).cannot(format_args!("write {}", path.display()))?;
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => Err(Error::conflict(format!(
+                "another `cofit serve` is already running in {}",
+                self.root.display()
+            ))),
+            locked => locked.cannot(format_args!("lock {}", path.display())),
+        }?;
+        // Whatever is here belongs to an upload that a crash cut short.
+        files::discard(&self.uploads());
+        for directory in [self.uploads(), self.schemas(), self.models(), self.path("state/jobs")] {
+            files::create_private_directory(&directory)?;
+        }
+        Ok(file)
+    }
+
+    /// Tells [`access`] where the server is, until the returned file is closed.
+    pub(crate) fn announce(&self, listening: Listening, local_url: String) -> Result<File> {
+        let path = self.path(LISTENING);
+        let mut draft = files::draft(&path)?;
+        let bytes = files::encode(&Announcement { listening, local_url })?;
+        let locked = draft.write_all(&bytes).and_then(|()| draft.as_file().lock());
+        locked.cannot(format_args!("write {}", path.display()))?;
+        files::publish(draft, &path)
+    }
+
+    pub(crate) fn uploads(&self) -> PathBuf {
+        self.path("state/uploads")
+    }
+
+    pub(crate) fn schemas(&self) -> PathBuf {
+        self.path("state/schemas")
+    }
+
+    pub(crate) fn schema(&self, storage: Ulid) -> PathBuf {
+        self.schemas().join(storage.to_string())
+    }
+
+    pub(crate) fn models(&self) -> PathBuf {
+        self.path("state/models")
+    }
+
+    pub(crate) fn model(&self, id: Ulid) -> PathBuf {
+        self.models().join(id.to_string())
+    }
+
+    pub(crate) fn job(&self, id: Ulid) -> JobFiles {
+        JobFiles(self.path("state/jobs").join(id.to_string()))
+    }
+}
+
+/// The parts of a job that are too large for the store.
+pub(crate) struct JobFiles(PathBuf);
+
+impl JobFiles {
+    pub(crate) fn directory(&self) -> &Path {
+        &self.0
+    }
+
+    pub(crate) fn definition(&self) -> PathBuf {
+        self.0.join("definition.json")
+    }
+
+    pub(crate) fn metrics(&self) -> PathBuf {
+        self.0.join("metrics.json")
+    }
+
+    pub(crate) fn log(&self) -> PathBuf {
+        self.0.join("log.txt")
+    }
+
+    pub(crate) fn outputs(&self) -> PathBuf {
+        self.0.join("outputs")
+    }
+
+    pub(crate) fn output(&self, index: usize) -> PathBuf {
+        self.outputs().join(format!("{index}.csv"))
+    }
+}

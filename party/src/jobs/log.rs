@@ -1,0 +1,49 @@
+//! A job's own log: its changes of state, and all that its thread says through `tracing`.
+
+use std::fs::{File, OpenOptions};
+use std::io::Write;
+
+use jiff::Timestamp;
+use tracing::Subscriber;
+use ulid::Ulid;
+
+use super::record::{JobRecord, JobState};
+use crate::error::{Context, Result};
+use crate::party::Party;
+
+impl Party {
+    pub(super) fn job_subscriber(&self, id: Ulid) -> Result<impl Subscriber + Send + Sync + use<>> {
+        let file = self.open_log(id)?;
+        Ok(tracing_subscriber::fmt().with_ansi(false).with_target(false).with_writer(file).finish())
+    }
+
+    pub(super) fn log_state(&self, job: &JobRecord) {
+        let (level, text) = match &job.state {
+            JobState::Checking | JobState::Waiting(_) => ("INFO", job.reason().unwrap_or_default()),
+            JobState::Running => ("INFO", "running".to_owned()),
+            JobState::Succeeded => ("INFO", "succeeded".to_owned()),
+            JobState::Failed(why) => ("ERROR", format!("failed: {}", why.private)),
+            JobState::Cancelled(why) => ("WARN", format!("cancelled: {}", why.private)),
+        };
+        // Further lines are indented, so that no peer's words can pass for an entry.
+        let text = text.replace('\n', "\n  ");
+        // This goes to the server's log, even from a job's thread.
+        tracing::dispatcher::with_default(&self.server_log, || {
+            tracing::info!("job {}: {text}", job.id);
+            let line = format!("{:.6} {level:>5} {text}\n", Timestamp::now());
+            let written = self
+                .open_log(job.id)
+                .and_then(|mut file| file.write_all(line.as_bytes()).cannot("write the job's log"));
+            if let Err(error) = written {
+                tracing::error!("job {}: {error}", job.id);
+            }
+        });
+    }
+
+    fn open_log(&self, id: Ulid) -> Result<File> {
+        let mut options = OpenOptions::new();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        options.create(true).append(true).open(self.home.job(id).log()).cannot("open the job's log")
+    }
+}

@@ -1,0 +1,173 @@
+//! A job as the operator sees it.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+
+use super::record::{JobRecord, JobState, Role, Step};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::party::{Party, State};
+
+#[derive(Clone, Copy, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Waiting,
+    Running,
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+#[derive(Serialize, ToSchema)]
+struct TableUsed {
+    name: String,
+    version: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Job)]
+pub(crate) struct JobView {
+    /// A ULID, the same on all parties.
+    id: String,
+    name: Option<String>,
+    role: Role,
+    guest: String,
+    hosts: Vec<String>,
+    /// This party's table, in the version that the job was checked against.
+    table: Option<TableUsed>,
+    status: Status,
+    /// Why it waits, failed or was cancelled.
+    reason: Option<String>,
+    /// The hosts whose consent is missing.
+    waiting_for: Vec<String>,
+    steps: Vec<Step>,
+    /// The rows used, once it has succeeded.
+    rows: Option<u64>,
+    /// By step name. Left out of lists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    metrics: Option<Value>,
+    /// The steps whose output can be downloaded.
+    outputs: Vec<String>,
+    /// The model that it trained, or scores with.
+    model: Option<String>,
+    /// By this party alone.
+    bytes_sent: u64,
+    #[schema(value_type = String, format = DateTime)]
+    submitted: Timestamp,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    started: Option<Timestamp>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    finished: Option<Timestamp>,
+    /// The job file. Left out of lists.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    definition: Option<Value>,
+}
+
+impl JobView {
+    fn brief(state: &State, job: &JobRecord) -> Self {
+        let (status, waiting_for) = match &job.state {
+            JobState::Checking => (Status::Waiting, Vec::new()),
+            JobState::Waiting(hosts) => (Status::Waiting, hosts.clone()),
+            JobState::Running => (Status::Running, Vec::new()),
+            JobState::Succeeded => (Status::Succeeded, Vec::new()),
+            JobState::Failed(_) => (Status::Failed, Vec::new()),
+            JobState::Cancelled(_) => (Status::Cancelled, Vec::new()),
+        };
+        let work = state.working.get(&job.id).filter(|_| status == Status::Running);
+        Self {
+            id: job.id.to_string(),
+            name: job.name.clone(),
+            role: job.role,
+            guest: job.guest.clone(),
+            hosts: job.hosts.clone(),
+            table: job.table.clone().map(|t| TableUsed { name: t.name, version: t.version }),
+            status,
+            reason: job.reason(),
+            waiting_for,
+            steps: job.steps.clone(),
+            rows: job.rows,
+            metrics: None,
+            outputs: job.outputs.clone(),
+            model: job.model.clone(),
+            bytes_sent: work.map_or(job.bytes_sent, |work| work.session.bytes_sent()),
+            submitted: job.submitted,
+            started: job.started,
+            finished: job.finished,
+            definition: None,
+        }
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        !matches!(self.status, Status::Waiting | Status::Running)
+    }
+}
+
+impl JobRecord {
+    pub(super) fn reason(&self) -> Option<String> {
+        let (id, guest) = (self.id, &self.guest);
+        Some(match &self.state {
+            JobState::Checking => "the parties are checking the job".to_owned(),
+            JobState::Waiting(hosts) if hosts.is_empty() => format!("waiting for {guest} to start"),
+            JobState::Waiting(hosts) => {
+                let hosts = hosts.join(" and ");
+                let asks = match (self.role, self.table_name()) {
+                    (Role::Host, Some(table)) => format!("{guest} asks to read table {table:?}; "),
+                    _ => String::new(),
+                };
+                format!(
+                    "{asks}waiting for the consent of {hosts}, \
+                     where an operator can run `cofit job approve {id}`"
+                )
+            }
+            JobState::Running | JobState::Succeeded => return None,
+            JobState::Failed(why) | JobState::Cancelled(why) => why.private.clone(),
+        })
+    }
+}
+
+impl Party {
+    /// Newest first.
+    pub(crate) fn list_jobs(&self) -> Vec<JobView> {
+        let state = self.state();
+        state.jobs.iter().rev().map(|job| JobView::brief(&state, job)).collect()
+    }
+
+    pub(crate) fn view_job(&self, id: &str) -> Result<JobView> {
+        let (view, job_files) = {
+            let state = self.state();
+            let job = state.job(id)?;
+            (JobView::brief(&state, job), self.home.job(job.id))
+        };
+        let metrics = job_files.metrics();
+        Ok(JobView {
+            metrics: Some(if metrics.exists() { files::load(&metrics)? } else { json!({}) }),
+            definition: Some(files::load(&job_files.definition())?),
+            ..view
+        })
+    }
+
+    pub(crate) fn job_log(&self, id: &str) -> Result<PathBuf> {
+        Ok(self.home.job(self.state().job(id)?.id).log())
+    }
+
+    pub(crate) fn job_output(&self, id: &str, step: &str) -> Result<PathBuf> {
+        let state = self.state();
+        let job = state.job(id)?;
+        if job.state != JobState::Succeeded {
+            return Err(Error::conflict(format!("job {id} has no outputs unless it succeeds")));
+        }
+        match job.outputs.iter().position(|name| name == step) {
+            Some(index) => Ok(self.home.job(job.id).output(index)),
+            None => Err(Error::not_found(format!(
+                "job {id} has no output {step:?} on this party; its outputs here are [{}]",
+                job.outputs.join(", ")
+            ))),
+        }
+    }
+}

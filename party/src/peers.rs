@@ -1,0 +1,98 @@
+//! The other parties whose cards are pinned here.
+
+use std::sync::Arc;
+
+use federation::Card;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::jobs::{JobState, Why};
+use crate::party::{Party, State};
+use crate::store::Record;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Peer {
+    pub card: Card,
+    pub added: Timestamp,
+}
+
+impl Record for Peer {
+    const KIND: &'static str = "peers";
+
+    fn key(&self) -> String {
+        self.card.name.clone()
+    }
+}
+
+impl State {
+    pub(crate) fn peer(&self, name: &str) -> Result<&Peer> {
+        self.peers.get(name).ok_or_else(|| {
+            Error::not_found(format!(
+                "{name:?} is not a known peer; get its card.json, and run `cofit peer add` with it"
+            ))
+        })
+    }
+}
+
+impl Party {
+    /// Pins a card, or takes a new URL from one that is pinned already.
+    pub(crate) fn add_peer(&self, card: Card) -> Result<Peer> {
+        card.validate().map_err(Error::invalid)?;
+        let (name, fingerprint) = (&card.name, card.fingerprint());
+        if name == self.name() || fingerprint == self.card.fingerprint() {
+            return Err(Error::invalid(format!(
+                "this card has the name or the certificate of this party, {}; \
+                 add the other organisation's card",
+                self.name()
+            )));
+        }
+        let mut state = self.state();
+        let old = state.peers.get(name).cloned();
+        // Grants are given to a name, so a name must not pass quietly to another key.
+        if old.as_ref().is_some_and(|old| old.card.fingerprint() != fingerprint) {
+            return Err(Error::conflict(format!(
+                "{name} is known by another certificate; if it has a new one, \
+                 run `cofit peer remove {name}` first, which also removes its grants"
+            )));
+        }
+        let twin = |peer: &&Peer| peer.card.name != *name && peer.card.fingerprint() == fingerprint;
+        if let Some(twin) = state.peers.iter().find(twin) {
+            let twin = &twin.card.name;
+            return Err(Error::conflict(format!("this certificate is pinned already, as {twin}")));
+        }
+        let added = old.map_or_else(Timestamp::now, |old| old.added);
+        let peer = Peer { card: card.clone(), added };
+        state.peers.put(peer.clone())?;
+        self.network.pin(card).map_err(Error::invalid)?;
+        self.wake.notify_all();
+        Ok(peer)
+    }
+
+    pub(crate) fn remove_peer(self: &Arc<Self>, name: &str) -> Result<()> {
+        // The peer hears that its jobs are over while it can still be called.
+        for id in self.disown(&mut self.state(), name)? {
+            let _ = self.exchange_news(id, name);
+        }
+        let mut state = self.state();
+        // Again, for whatever arrived during those calls.
+        self.disown(&mut state, name)?;
+        state.peers.remove(name)?;
+        self.network.unpin(name);
+        self.wake.notify_all();
+        Ok(())
+    }
+
+    /// Removes a peer's grants and cancels its unfinished jobs, whose ids it returns.
+    fn disown(self: &Arc<Self>, state: &mut State, name: &str) -> Result<Vec<ulid::Ulid>> {
+        state.peer(name)?;
+        state.grants.remove_where(|grant| grant.to == name)?;
+        let shared = state.unfinished_jobs().filter(|job| job.deals_with(name));
+        let ids: Vec<_> = shared.map(|job| job.id).collect();
+        for &id in &ids {
+            let why = Why::open(format!("an operator removed the peer {name}"));
+            self.change_job(state, id, |job| job.end(JobState::Cancelled(why)));
+        }
+        Ok(ids)
+    }
+}

@@ -1,0 +1,218 @@
+//! `/tables`.
+
+use axum::Json;
+use axum::body::{Body, HttpBody};
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use dataset::{ReadOptions, Schema};
+use futures_util::StreamExt;
+use jiff::Timestamp;
+use serde::Serialize;
+use tempfile::{NamedTempFile, TempPath};
+use tokio::io::{AsyncWriteExt, BufWriter};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::{Routes, Shared, blocking};
+use crate::error::{Context, Error, Kind, Result};
+use crate::party::Party;
+use crate::tables::{TableRecord, check_table_name};
+
+pub(super) fn routes() -> Routes {
+    Routes::new().routes(routes!(list_tables)).routes(routes!(add_table, show_table, remove_table))
+}
+
+#[derive(Serialize, ToSchema)]
+struct TableList {
+    tables: Vec<TableSummary>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct TableSummary {
+    name: String,
+    version: u64,
+    rows: u64,
+    columns: usize,
+    label: Option<String>,
+    #[schema(value_type = String, format = DateTime)]
+    added: Timestamp,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Table {
+    name: String,
+    /// Counts the uploads under this name.
+    version: u64,
+    rows: u64,
+    #[schema(value_type = String, format = DateTime)]
+    added: Timestamp,
+    columns: Vec<Column>,
+    label: Option<Column>,
+    weight: Option<String>,
+    /// What the reader guessed, and its warnings.
+    notes: Vec<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum ColumnType {
+    Number,
+    Category,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Column {
+    name: String,
+    r#type: ColumnType,
+    /// How many categories there are.
+    levels: Option<usize>,
+    missing: u64,
+    missing_share: f64,
+}
+
+impl Table {
+    fn new((record, schema): (TableRecord, Schema)) -> Self {
+        let column = |name: &str, kind: &dataset::Kind, missing: u64| {
+            let (r#type, levels) = match kind {
+                dataset::Kind::Category { levels } => (ColumnType::Category, Some(levels.len())),
+                _ => (ColumnType::Number, None),
+            };
+            let missing_share = missing as f64 / record.rows.max(1) as f64;
+            Column { name: name.to_owned(), r#type, levels, missing, missing_share }
+        };
+        Self {
+            columns: schema.fields.iter().map(|f| column(&f.name, &f.kind, f.missing)).collect(),
+            label: schema.label.as_ref().map(|l| column(&l.name, &l.kind, l.missing)),
+            name: record.current.name,
+            version: record.current.version,
+            rows: record.rows,
+            added: record.added,
+            weight: schema.weight,
+            notes: schema.notes,
+        }
+    }
+}
+
+/// Upload a table, or a new version of one. If it fails, the old version stays.
+#[utoipa::path(
+    put, path = "/tables/{name}", tag = "tables",
+    params(
+        ("name" = String, Path),
+        ("id" = Option<Vec<String>>, Query, description = "The id columns; `id` by default"),
+        ("label" = Option<String>, Query, description = "The label column; `y` if there is one"),
+        ("weight" = Option<String>, Query, description = "The column of row weights"),
+        ("base_margin" = Option<Vec<String>>, Query, description = "Columns of starting scores"),
+        ("categorical" = Option<Vec<String>>, Query, description = "Columns to read as categories"),
+        ("ignore" = Option<Vec<String>>, Query, description = "Columns to leave out"),
+        ("missing" = Option<Vec<String>>, Query, description = "More words for a missing value"),
+        ("encoding" = Option<String>, Query, description = "The file's text encoding"),
+        ("delimiter" = Option<String>, Query, description = "The character between cells"),
+        ("decimal" = Option<String>, Query, description = "The decimal mark"),
+    ),
+    request_body(content = String, content_type = "text/csv"),
+    responses((status = CREATED, body = Table))
+)]
+async fn add_table(
+    State(party): Shared,
+    Path(name): Path<String>,
+    Query(query): Query<Vec<(String, String)>>,
+    body: Body,
+) -> Result<(StatusCode, Json<Table>)> {
+    check_table_name(&name)?;
+    let options = read_options(query)?;
+    let file = spool(&party, body).await?;
+    let table = blocking(move || party.add_table(&name, &file, &options).map(Table::new)).await?;
+    Ok((StatusCode::CREATED, Json(table)))
+}
+
+fn read_options(query: Vec<(String, String)>) -> Result<ReadOptions> {
+    fn once<T: std::str::FromStr>(slot: &mut Option<T>, key: &str, value: &str) -> Result<()> {
+        let wide = |_| Error::invalid(format!("`{key}` must be one character, not {value:?}"));
+        match slot.replace(value.parse().map_err(wide)?) {
+            None => Ok(()),
+            Some(_) => Err(Error::invalid(format!("`{key}` is given twice"))),
+        }
+    }
+    let mut options = ReadOptions::default();
+    for (key, value) in query {
+        match key.as_str() {
+            "id" => options.id.push(value),
+            "label" => once(&mut options.label, &key, &value)?,
+            "weight" => once(&mut options.weight, &key, &value)?,
+            "base_margin" => options.base_margin.push(value),
+            "categorical" => options.categorical.push(value),
+            "ignore" => options.ignore.push(value),
+            "missing" => options.missing.push(value),
+            "encoding" => once(&mut options.encoding, &key, &value)?,
+            "delimiter" => once(&mut options.delimiter, &key, &value)?,
+            "decimal" => once(&mut options.decimal, &key, &value)?,
+            _ => {
+                return Err(Error::invalid(format!(
+                    "unknown option {key:?}; the options are id, label, weight, base_margin, \
+                     categorical, ignore, missing, encoding, delimiter and decimal"
+                )));
+            }
+        }
+    }
+    Ok(options)
+}
+
+/// Streams a body to a file, which is removed when the returned path is dropped.
+async fn spool(party: &Party, body: Body) -> Result<TempPath> {
+    let check = |bytes: u64| {
+        if bytes <= party.config.upload_limit() {
+            return Ok(());
+        }
+        let limit = party.config.upload_limit_mb;
+        let text = format!("the upload is over {limit} MiB; raise `upload_limit_mb` in party.toml");
+        Err(Error::new(Kind::TooLarge, text))
+    };
+    check(body.size_hint().lower())?;
+    let uploads = party.home.uploads();
+    let draft = blocking(|| NamedTempFile::new_in(uploads).cannot("store the upload")).await?;
+    let (file, path) = draft.into_parts();
+    let mut file = BufWriter::with_capacity(1 << 20, tokio::fs::File::from_std(file));
+    let (mut chunks, mut bytes) = (body.into_data_stream(), 0);
+    while let Some(chunk) = chunks.next().await {
+        let chunk = chunk.map_err(|e| Error::invalid(format!("the upload was cut short: {e}")))?;
+        bytes += chunk.len() as u64;
+        check(bytes)?;
+        file.write_all(&chunk).await.cannot("store the upload")?;
+    }
+    file.flush().await.cannot("store the upload")?;
+    Ok(path)
+}
+
+/// List the tables.
+#[utoipa::path(get, path = "/tables", tag = "tables", responses((status = OK, body = TableList)))]
+async fn list_tables(State(party): Shared) -> Result<Json<TableList>> {
+    let summary = |TableRecord { current, rows, columns, label, added }| TableSummary {
+        name: current.name,
+        version: current.version,
+        rows,
+        columns,
+        label,
+        added,
+    };
+    let tables = blocking(move || Ok(party.state().tables.iter().cloned().map(summary).collect()));
+    Ok(Json(TableList { tables: tables.await? }))
+}
+
+/// Show a table's columns.
+#[utoipa::path(
+    get, path = "/tables/{name}", tag = "tables", params(("name" = String, Path)),
+    responses((status = OK, body = Table))
+)]
+async fn show_table(State(party): Shared, Path(name): Path<String>) -> Result<Json<Table>> {
+    blocking(move || party.describe_table(&name).map(Table::new).map(Json)).await
+}
+
+/// Remove a table and its grants.
+#[utoipa::path(
+    delete, path = "/tables/{name}", tag = "tables", params(("name" = String, Path)),
+    responses((status = NO_CONTENT))
+)]
+async fn remove_table(State(party): Shared, Path(name): Path<String>) -> Result<StatusCode> {
+    blocking(move || party.remove_table(&name)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

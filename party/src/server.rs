@@ -1,0 +1,207 @@
+//! Starting and stopping a party's two ports.
+
+use std::fs::File;
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::Path;
+use std::sync::Arc;
+
+use axum::Router;
+use axum_server::accept::NoDelayAcceptor;
+use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use tokio::runtime::Runtime;
+use tokio::sync::Notify;
+
+use crate::config::Config;
+use crate::error::{Context, Error, Result};
+use crate::home::{self, Home, Listening};
+use crate::party::Party;
+use crate::rest;
+
+pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// What makes [`serve`] return.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stop {
+    /// SIGTERM or Ctrl-C.
+    OnSignal,
+    /// Also the end of standard input, so that a child never outlives the program that started it.
+    OnSignalOrClosedStdin,
+}
+
+/// Runs the party in `home` until it is told to stop. `ready` is called once both ports answer.
+///
+/// It blocks, and brings its own tokio runtime.
+pub fn serve(home: &Path, stop: Stop, ready: impl FnOnce(&Listening)) -> Result<()> {
+    let server = Server::start(home, VERSION)?;
+    let stopped = Arc::new(Notify::new());
+    {
+        let _inside = server.handle.enter();
+        watch_signals(&stopped).cannot("listen for signals")?;
+    }
+    if stop == Stop::OnSignalOrClosedStdin {
+        let stopped = stopped.clone();
+        std::thread::spawn(move || {
+            // An input that cannot be read is as good as closed.
+            let _ = io::copy(&mut io::stdin(), &mut io::sink());
+            stopped.notify_one();
+        });
+    }
+    ready(&server.listening);
+    server.handle.block_on(stopped.notified());
+    tracing::info!("stopping");
+    Ok(())
+}
+
+#[cfg(unix)]
+fn watch_signals(stopped: &Arc<Notify>) -> io::Result<()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signal, stopped) = (signal(kind)?, stopped.clone());
+        tokio::spawn(async move {
+            signal.recv().await;
+            stopped.notify_one();
+        });
+    }
+    Ok(())
+}
+
+#[cfg(windows)]
+fn watch_signals(stopped: &Arc<Notify>) -> io::Result<()> {
+    let (mut signal, stopped) = (tokio::signal::windows::ctrl_c()?, stopped.clone());
+    tokio::spawn(async move {
+        signal.recv().await;
+        stopped.notify_one();
+    });
+    Ok(())
+}
+
+/// A party that is being served. Dropping it stops it; the fields go in the order written.
+pub(crate) struct Server {
+    pub listening: Listening,
+    _announcement: File,
+    _party: Serving,
+    handle: tokio::runtime::Handle,
+    _runtime: Impatient,
+    _claim: File,
+}
+
+struct Serving(Arc<Party>);
+
+impl Drop for Serving {
+    fn drop(&mut self) {
+        self.0.stop();
+    }
+}
+
+/// A runtime that does not wait long for its blocking calls, such as reading a large upload.
+struct Impatient(Option<Runtime>);
+
+impl Drop for Impatient {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+        }
+    }
+}
+
+impl Server {
+    #[cfg(test)]
+    pub(crate) fn party(&self) -> &Arc<Party> {
+        &self._party.0
+    }
+
+    pub(crate) fn start(home: &Path, version: &'static str) -> Result<Self> {
+        let home = Home::find(home)?;
+        let config = home.config()?;
+        let token = home.token()?;
+        let claim = home.claim()?;
+        let peer_port = bind(config.listen, "listen")?;
+        let api_port = bind(config.api, "api")?;
+
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(2)
+            .enable_all()
+            .build()
+            .cannot("start threads")?;
+        let handle = runtime.handle().clone();
+        let runtime = Impatient(Some(runtime));
+        let tls =
+            config.api_uses_tls().then(|| handle.block_on(tls(&home, &config))).transpose()?;
+
+        let inside = handle.enter();
+        let party = Serving(Party::open(home.clone(), config, peer_port, version)?);
+        let router = rest::router(party.0.clone(), &token);
+        let api_url = answer(api_port, router.clone(), tls.clone())?;
+        // The command line on this machine then needs no trust in any certificate.
+        let local_url = match tls {
+            Some(_) => answer(bind((Ipv4Addr::LOCALHOST, 0).into(), "api")?, router, None)?,
+            None => api_url.clone(),
+        };
+        drop(inside);
+
+        let card = &party.0.card;
+        let listening = Listening { name: card.name.clone(), peer_url: card.url.clone(), api_url };
+        let announcement = home.announce(listening.clone(), local_url)?;
+        Ok(Self {
+            listening,
+            _announcement: announcement,
+            _party: party,
+            handle,
+            _runtime: runtime,
+            _claim: claim,
+        })
+    }
+}
+
+fn bind(address: SocketAddr, key: &str) -> Result<TcpListener> {
+    let listener = TcpListener::bind(address).map_err(|error| match error.kind() {
+        io::ErrorKind::AddrInUse => Error::conflict(format!(
+            "{address} is already in use; stop the program that has it, \
+             or change `{key}` in party.toml"
+        )),
+        _ => Error::invalid(format!("cannot listen on {address} (`{key}` in party.toml): {error}")),
+    })?;
+    listener.set_nonblocking(true).cannot(format_args!("listen on {address}"))?;
+    Ok(listener)
+}
+
+#[allow(
+    deprecated,
+    reason = "ring, which the peer port uses too, has no post-quantum key exchange"
+)]
+pub(crate) fn choose_tls_provider() {
+    // This fails only if a provider is installed already, and any will do.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+async fn tls(home: &Home, config: &Config) -> Result<RustlsConfig> {
+    choose_tls_provider();
+    let path = |chosen: Option<&Path>, own: &str| home.path(chosen.unwrap_or(Path::new(own)));
+    let certificate = path(config.api_certificate.as_deref(), home::CERTIFICATE);
+    let key = path(config.api_key.as_deref(), home::KEY);
+    let action = format!("serve the API with {} and {}", certificate.display(), key.display());
+    RustlsConfig::from_pem_file(certificate, key).await.cannot(action)
+}
+
+/// Serves the API on `listener` for as long as the runtime lives, and returns its URL.
+fn answer(listener: TcpListener, router: Router, tls: Option<RustlsConfig>) -> Result<String> {
+    let address = listener.local_addr().cannot("read the operator port")?;
+    let server = axum_server::from_tcp(listener).cannot("open the operator port")?;
+    let service = router.into_make_service();
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    tokio::spawn(async move {
+        let served = match tls {
+            Some(tls) => {
+                let acceptor = RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor);
+                server.acceptor(acceptor).serve(service).await
+            }
+            None => server.acceptor(NoDelayAcceptor).serve(service).await,
+        };
+        if let Err(error) = served {
+            tracing::error!("the operator port at {address} closed: {error}");
+        }
+    });
+    Ok(format!("{scheme}://{address}"))
+}

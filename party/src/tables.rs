@@ -1,0 +1,162 @@
+//! Uploaded tables. An upload makes a new version, and an old one lives while a job needs it.
+
+use std::path::Path;
+
+use dataset::{Dataset, ReadOptions, Schema};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use ulid::Ulid;
+
+use crate::error::{Context, Error, Result};
+use crate::files;
+use crate::party::{Party, State};
+use crate::store::Record;
+
+const LONGEST_NAME: usize = 128;
+
+/// One upload of a table. It never changes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TableVersion {
+    pub name: String,
+    pub version: u64,
+    /// Names its rows in the engine and its schema on disk.
+    pub storage: Ulid,
+}
+
+/// The current version of a table.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct TableRecord {
+    pub current: TableVersion,
+    pub rows: u64,
+    pub columns: usize,
+    pub label: Option<String>,
+    pub added: Timestamp,
+}
+
+impl Record for TableRecord {
+    const KIND: &'static str = "tables";
+
+    fn key(&self) -> String {
+        self.current.name.clone()
+    }
+}
+
+pub(crate) fn check_table_name(name: &str) -> Result<()> {
+    let fits = name.starts_with(char::is_alphanumeric)
+        && name.chars().count() <= LONGEST_NAME
+        && name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+    if fits {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{name:?} cannot name a table: use 1 to {LONGEST_NAME} letters, digits, `_`, `-` and `.`, \
+         starting with a letter or digit"
+    )))
+}
+
+impl State {
+    pub(crate) fn table(&self, name: &str) -> Result<&TableRecord> {
+        self.tables.get(name).ok_or_else(|| {
+            Error::not_found(format!(
+                "there is no table {name:?}; `cofit data list` shows the tables, \
+                 and `cofit data add` adds one"
+            ))
+        })
+    }
+
+    fn needs_table(&self, storage: Ulid) -> bool {
+        let pinned = self.unfinished_jobs().filter_map(|job| job.table.as_ref());
+        let current = self.tables.iter().map(|table| &table.current);
+        current.chain(pinned).any(|table| table.storage == storage)
+    }
+}
+
+impl Party {
+    /// Reads `file` as the next version of the table. Until that has worked, nothing changes.
+    pub(crate) fn add_table(
+        &self,
+        name: &str,
+        file: &Path,
+        options: &ReadOptions,
+    ) -> Result<(TableRecord, Schema)> {
+        let dataset = dataset::read(&self.engine, file, options).map_err(|error| match error {
+            dataset::Error::Io(_) | dataset::Error::Computing(_) => {
+                Error::internal(format!("cannot store the table: {error}"))
+            }
+            _ => Error::invalid(error),
+        })?;
+        let storage = Ulid::generate();
+        let stored = self.store_table(name, storage, &dataset);
+        if stored.is_err() {
+            self.release_table(&self.state(), storage);
+        }
+        Ok((stored?, dataset.schema))
+    }
+
+    fn store_table(&self, name: &str, storage: Ulid, dataset: &Dataset) -> Result<TableRecord> {
+        let Dataset { schema, rows } = dataset;
+        // The schema is written first and removed last, so it marks rows that a crash left.
+        files::save(&self.home.schema(storage), schema)?;
+        self.engine.save(&storage.to_string(), rows).cannot("store the table")?;
+
+        let mut state = self.state();
+        let old = state.tables.get(name).map(|table| table.current.clone());
+        let version = old.as_ref().map_or(1, |old| old.version + 1);
+        let record = TableRecord {
+            current: TableVersion { name: name.to_owned(), version, storage },
+            rows: schema.rows,
+            columns: schema.fields.len(),
+            label: schema.label.as_ref().map(|label| label.name.clone()),
+            added: Timestamp::now(),
+        };
+        state.tables.put(record.clone())?;
+        if let Some(old) = old {
+            self.release_table(&state, old.storage);
+        }
+        Ok(record)
+    }
+
+    pub(crate) fn describe_table(&self, name: &str) -> Result<(TableRecord, Schema)> {
+        let state = self.state();
+        let record = state.table(name)?;
+        Ok((record.clone(), self.schema(&record.current)?))
+    }
+
+    pub(crate) fn remove_table(&self, name: &str) -> Result<()> {
+        let mut state = self.state();
+        let storage = state.table(name)?.current.storage;
+        if let Some(job) = state.unfinished_jobs().find(|job| job.table_name() == Some(name)) {
+            return Err(job.still_uses(format_args!("table {name:?}")));
+        }
+        state.grants.remove_where(|grant| grant.table == name)?;
+        state.tables.remove(name)?;
+        self.release_table(&state, storage);
+        Ok(())
+    }
+
+    pub(crate) fn schema(&self, table: &TableVersion) -> Result<Schema> {
+        files::load(&self.home.schema(table.storage))
+    }
+
+    /// Frees a version, unless it is the current one or an unfinished job was checked against it.
+    pub(crate) fn release_table(&self, state: &State, storage: Ulid) {
+        if state.needs_table(storage) {
+            return;
+        }
+        match self.engine.delete(&storage.to_string()) {
+            Ok(()) => files::discard(&self.home.schema(storage)),
+            Err(error) => tracing::warn!("cannot free an old version of a table: {error}"),
+        }
+    }
+
+    /// Frees what a crash left. No upload may be under way.
+    pub(crate) fn sweep_tables(&self, state: &State) -> Result<()> {
+        for name in files::list(&self.home.schemas())? {
+            match name.parse() {
+                Ok(storage) => self.release_table(state, storage),
+                Err(_) => files::discard(&self.home.schemas().join(name)),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+//! The rules of a job's states, under any news.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::{PSI, job};
+use crate::jobs::{JobRecord, JobState, News, Role, Standing};
+
+fn waiting(role: Role) -> JobRecord {
+    let job = federated_ml::Job::parse(&job(&["telco", "shop"], PSI)).unwrap();
+    let state = JobState::Waiting(job.hosts.clone());
+    JobRecord { state, ..JobRecord::new(ulid::Ulid::nil(), &job, role, None) }
+}
+
+fn standing() -> impl Strategy<Value = Standing> {
+    let names = ["telco", "shop", "bank", "other"].map(String::from).to_vec();
+    prop_oneof![
+        4 => proptest::sample::subsequence(names, 0..=4).prop_map(Standing::Waiting),
+        1 => Just(Standing::Running),
+        1 => Just(Standing::Succeeded),
+        1 => Just(Standing::Failed("why".into())),
+        1 => Just(Standing::Cancelled("why".into())),
+    ]
+}
+
+fn hear(job: &mut JobRecord, me: &str, peer: &str, news: News) {
+    job.hear(peer, news);
+    job.follow_peers();
+    job.weigh_consent(me, false);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(2),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn nothing_that_the_guest_says_starts_a_host_without_consent(
+        news in prop::collection::vec((0..6u64, standing()), 1..8),
+    ) {
+        let mut job = waiting(Role::Host);
+        for (revision, standing) in news {
+            hear(&mut job, "telco", "bank", News { revision, standing });
+            match &job.state {
+                JobState::Waiting(hosts) => prop_assert!(hosts.contains(&"telco".to_owned())),
+                _ => prop_assert!(job.why().is_some()),
+            }
+        }
+    }
+
+    #[test]
+    fn late_and_repeated_news_leaves_the_latest_standing(
+        consents in prop::array::uniform4(any::<bool>()),
+        order in Just(vec![0usize, 0, 1, 1, 2, 2, 3, 3]).prop_shuffle(),
+    ) {
+        let mut job = waiting(Role::Guest);
+        for revision in order {
+            let missing = if consents[revision] { vec![] } else { vec!["telco".to_owned()] };
+            let news = News { revision: revision as u64, standing: Standing::Waiting(missing) };
+            hear(&mut job, "bank", "telco", news);
+        }
+        let missing: &[&str] = if consents[3] { &["shop"] } else { &["telco", "shop"] };
+        prop_assert_eq!(job.state, JobState::Waiting(missing.iter().map(|&h| h.into()).collect()));
+    }
+}
+
+#[test]
+fn a_host_that_has_stored_its_part_follows_the_guests_last_word_only() {
+    let failed = |revision| News { revision, standing: Standing::Failed("full disk".into()) };
+    let stored = JobRecord { state: JobState::Succeeded, ..waiting(Role::Host) };
+
+    let mut job = stored.clone();
+    hear(&mut job, "telco", "bank", failed(3));
+    assert_eq!(job.why().unwrap().private, "bank: full disk");
+
+    let mut job = stored;
+    hear(&mut job, "telco", "bank", News { revision: 3, standing: Standing::Succeeded });
+    hear(&mut job, "telco", "bank", failed(4));
+    assert_eq!(job.state, JobState::Succeeded);
+}
