@@ -96,7 +96,7 @@ impl Port {
 
 async fn answer(
     State(port): State<Arc<Port>>,
-    Extension(tls): Extension<TlsInfo>,
+    Extension(tls): Extension<Arc<TlsInfo>>,
     Path((version, route)): Path<(String, String)>,
     body: Bytes,
 ) -> (StatusCode, Vec<u8>) {

@@ -19,7 +19,10 @@ use rustls::{
 use crate::identity::{Certificate, Identity};
 use crate::lock;
 
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, and nor have the protocols that run over it")]
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, and nor have the protocols that run over it"
+)]
 pub(crate) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
