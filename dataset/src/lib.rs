@@ -18,6 +18,6 @@ pub use error::{Error, Result};
 pub use matrix::{Matrix, SortedColumns};
 pub use options::ReadOptions;
 pub use output::{Cells, Output, Values};
-pub use read::read;
+pub use read::{Header, header, read};
 pub use rows::{Dataset, Rows};
 pub use schema::{Field, Kind, Label, Schema};

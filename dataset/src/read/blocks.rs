@@ -149,11 +149,11 @@ impl<S: Source> Reading<S> {
 
         let (features, others) = self.columns.split_at_mut(layout.features.len());
         for column in features {
-            open.values.push(column.read(record.cell(column.position), line, shared)?);
+            open.values.push(column.read(record, shared)?);
         }
         for column in others {
             let cell = record.cell(column.position);
-            let value = column.read(cell, line, shared)?;
+            let value = column.read(record, shared)?;
             let is_number = column.holds_numbers() && !value.is_nan();
             let refuse = |option: &str, rule: &str| {
                 let (cell, name) = (show(cell), show(&column.name));

@@ -8,8 +8,7 @@ use super::limits;
 use super::missing::{Missing, is_placeholder};
 use super::number::{self, Mark};
 use super::numeric::Numeric;
-use super::record::{Seen, Tally, fault, show, trim};
-use crate::formula::unguard;
+use super::record::{Record, Seen, Tally, canonical, fault, show, trim};
 use crate::{Error, Result};
 
 /// What is known of a column before it is read.
@@ -80,24 +79,23 @@ impl ColumnReader {
         self.state == State::Numbers
     }
 
-    /// The number in a cell, or the code of its level, or NaN.
+    /// The number in this column's cell, or the code of its level, or NaN.
     #[inline]
-    pub(super) fn read(&mut self, cell: &str, line: u64, shared: &mut Shared) -> Result<f64> {
+    pub(super) fn read(&mut self, record: &Record, shared: &mut Shared) -> Result<f64> {
         if self.holds_numbers()
-            && let Some(value) = self.numeric.plain(cell)
+            && let Some(value) = self.numeric.plain(record.cell_bytes(self.position))
             && !shared.missing.has_number(value)
         {
-            self.numeric.count_bare(value, cell, line);
             self.numbers.count += 1;
             self.sum += value;
             return Ok(value);
         }
-        self.read_any(trim(cell), line, shared)
+        self.read_any(trim(record.cell(self.position)), record.line, shared)
     }
 
     #[inline(never)]
     fn read_any(&mut self, text: &str, line: u64, shared: &mut Shared) -> Result<f64> {
-        if let Some(code) = self.levels.count(unguard(text)) {
+        if let Some(code) = self.levels.count(&canonical(text)) {
             return Ok(code);
         }
         if shared.missing.has_word(text) {
@@ -147,7 +145,7 @@ impl ColumnReader {
                 limits::LEVEL_BYTES >> 20
             )
         } else {
-            return Ok(self.levels.add(unguard(text), line));
+            return Ok(self.levels.add(&canonical(text), line));
         };
         // Numbers that follow a stray word are the likelier cause.
         self.judge(&mut Vec::new())?;
@@ -205,7 +203,7 @@ impl ColumnReader {
             notes.push(format!(
                 "column {name} is read as categories, with numbers such as {number}"
             ));
-        } else if words.iter().all(|(text, _)| starts_like_a_number(text)) {
+        } else if words.iter().filter(|w| starts_like_a_number(w.0)).count() * 2 > words.len() {
             notes.push(format!(
                 "column {name} is read as categories, since {word} is not a plain number; dates \
                  and measures keep their order only if they are written as numbers"
@@ -259,6 +257,8 @@ fn mostly_words(words: u64, numbers: u64) -> bool {
     words >= 3 * numbers
 }
 
+/// Bands such as `<=50K` are plainly meant as categories.
 fn starts_like_a_number(text: &str) -> bool {
-    text.chars().find(|c| c.is_alphanumeric()).is_some_and(char::is_numeric)
+    !text.starts_with(['<', '>'])
+        && text.chars().find(|c| c.is_alphanumeric()).is_some_and(char::is_numeric)
 }

@@ -90,10 +90,10 @@ impl<R: BufRead> Delimited<R> {
         }
         record.text.push_str(&rest[..end]);
         let mut from = 0;
-        for at in memchr::memchr_iter(self.delimiter, record.text.as_bytes()) {
+        each_position(self.delimiter, record.text.as_bytes(), |at| {
             record.spans.push(from..at);
             from = at + 1;
-        }
+        });
         record.spans.push(from..end);
         Ok((end < rest.len() || self.ended).then_some(end))
     }
@@ -167,6 +167,21 @@ impl<R: BufRead> Delimited<R> {
             return Err(unclosed("is not closed at the end of its cell"));
         }
         Ok(Some(end))
+    }
+}
+
+/// Cells are a few bytes long, and one mask for 32 bytes costs less than one search for each cell.
+#[inline]
+fn each_position(wanted: u8, bytes: &[u8], mut found: impl FnMut(usize)) {
+    let (chunks, tail) = bytes.as_chunks::<32>();
+    let mut last = [!wanted; 32];
+    last[..tail.len()].copy_from_slice(tail);
+    for (number, chunk) in chunks.iter().chain([&last]).enumerate() {
+        let mut mask = (0..32).fold(0, |mask, i| mask | u32::from(chunk[i] == wanted) << i);
+        while mask != 0 {
+            found(32 * number + mask.trailing_zeros() as usize);
+            mask &= mask - 1;
+        }
     }
 }
 

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 
 use super::limits;
-use super::record::{Record, Source, fault, show, trim};
-use crate::formula::unguard;
+use super::record::{Record, Source, canonical, fault, show};
 use crate::schema::alike;
 use crate::{Error, ReadOptions, Result};
 
@@ -30,7 +29,10 @@ pub(super) fn search(source: &mut impl Source, options: &ReadOptions) -> Result<
         if filled == 0 {
             continue;
         }
-        if wanted.iter().all(|id| record.trimmed().any(|cell| alike(unguard(cell), trim(id)))) {
+        if wanted
+            .iter()
+            .all(|id| record.trimmed().any(|cell| alike(&canonical(cell), &canonical(id))))
+        {
             // A table with no id column may still have "ID" in a cell, for Idaho or Indonesia.
             let as_full = above.iter().filter(|&&count| count >= filled).count();
             let has_number = record.trimmed().any(|cell| cell.parse::<f64>().is_ok());
@@ -72,24 +74,12 @@ impl Layout {
         options: &ReadOptions,
         notes: &mut Vec<String>,
     ) -> Result<Self> {
-        let header = match search(source, options)? {
-            Search::Found { header, titles: 0 } => header,
-            Search::Found { header, .. } => {
-                notes.push(format!(
-                    "the header is on line {}; what is above is left out",
-                    header.line
-                ));
-                header
-            }
-            // This fails below, with the name of the id column that it lacks.
-            Search::Fullest(row) => row,
-            Search::Empty => return Err(Error::Invalid("the file is empty".into())),
-        };
-        Self::assign(Columns::new(&header), options)
-    }
-
-    fn assign(mut columns: Columns, options: &ReadOptions) -> Result<Self> {
-        let id = columns.claim_all(&id_names(options), "--id")?;
+        let mut columns = Header::read(source, options)?;
+        if columns.has_title {
+            notes
+                .push(format!("the header is on line {}; what is above is left out", columns.line));
+        }
+        let id = std::mem::take(&mut columns.id);
         let weight = columns.claim_all(options.weight.as_slice(), "--weight")?.pop();
         let base_margins = columns.claim_all(&options.base_margin, "--base-margin")?;
         let mut label = columns.claim_all(options.label.as_slice(), "--label")?.pop();
@@ -131,22 +121,40 @@ fn is_nameless(name: &str) -> bool {
     name.is_empty() || name.strip_prefix("Unnamed: ").is_some_and(|n| n.parse::<f64>().is_ok())
 }
 
-struct Columns {
+/// The names of a file's columns.
+#[derive(Debug)]
+pub struct Header {
     line: u64,
+    has_title: bool,
     names: Vec<String>,
+    id: Vec<usize>,
     /// The option that has claimed each column.
     roles: Vec<Option<&'static str>>,
 }
 
-impl Columns {
-    fn new(header: &Record) -> Self {
-        let names = header.trimmed().map(|name| unguard(name).to_owned()).collect();
-        Self { line: header.line, names, roles: vec![None; header.len()] }
+impl Header {
+    /// Whether an option with this name would find a column.
+    pub fn has(&self, name: &str) -> bool {
+        !self.matches(name).is_empty()
+    }
+
+    pub(super) fn read(source: &mut impl Source, options: &ReadOptions) -> Result<Self> {
+        let (row, has_title) = match search(source, options)? {
+            Search::Found { header, titles } => (header, titles > 0),
+            // This fails below, with the name of the id column that it lacks.
+            Search::Fullest(row) => (row, false),
+            Search::Empty => return Err(Error::Invalid("the file is empty".into())),
+        };
+        let names = row.trimmed().map(|name| canonical(name).into_owned()).collect();
+        let roles = vec![None; row.len()];
+        let mut header = Self { line: row.line, has_title, names, id: Vec::new(), roles };
+        header.id = header.claim_all(&id_names(options), "--id")?;
+        Ok(header)
     }
 
     /// The columns with exactly this name, or else with this name in another case.
     fn matches(&self, name: &str) -> Vec<usize> {
-        let name = trim(name);
+        let name = &*canonical(name);
         let all = 0..self.names.len();
         let exact: Vec<_> = all.clone().filter(|&column| self.names[column] == name).collect();
         if exact.is_empty() {

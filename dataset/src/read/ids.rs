@@ -1,5 +1,7 @@
 //! Ids: text, kept exactly. An id that is read wrongly just fails to match, so doubts are noted.
 
+use unicode_normalization::is_nfc;
+
 use super::missing::Missing;
 use super::record::{Record, Tally, trim};
 use super::shape::is_total_word;
@@ -13,6 +15,7 @@ pub(super) struct Ids {
     fractional: Tally,
     wordy: Tally,
     guarded: Tally,
+    decomposed: Tally,
 }
 
 impl Ids {
@@ -33,6 +36,7 @@ impl Ids {
                 (trimmed.strip_suffix(".0").is_some_and(is_digits), &mut self.fractional),
                 (missing.has_word(trimmed) || is_total_word(trimmed), &mut self.wordy),
                 (part.len() < cell.len(), &mut self.guarded),
+                (!cell.is_ascii() && !is_nfc(cell), &mut self.decomposed),
             ] {
                 if doubt {
                     tally.add(record.line, cell);
@@ -60,6 +64,8 @@ impl Ids {
                  match; export the column as text",
             ),
             self.fractional.note("ids that end in .0 do not match the same number without it"),
+            self.decomposed
+                .note("ids with accents as separate characters match only the same form"),
             self.wordy.note("some ids look like a missing value or a total, but are kept as ids"),
             self.guarded.note("the apostrophe that keeps an id from being a formula is taken off"),
         ]

@@ -1,7 +1,7 @@
 //! Reading a user's file.
 //!
-//! A file format is a [`Source`] of records. All else is shared: [`header`] finds the header and the
-//! roles, [`shape`] tells rows from footers, [`column`] types the columns, and [`blocks`] builds rows.
+//! A file format is a [`Source`] of records. All else is shared: `header` finds the header and the
+//! roles, `shape` tells rows from footers, `column` types the columns, and `blocks` builds rows.
 
 mod blocks;
 mod column;
@@ -26,6 +26,7 @@ use computing::Engine;
 
 use self::blocks::{Reading, Verdict};
 use self::delimited::Delimited;
+pub use self::header::Header;
 use self::number::Mark;
 use self::record::Source;
 use self::text::Text;
@@ -36,12 +37,25 @@ use crate::{Dataset, Error, ReadOptions, Result};
 /// The file is opened more than once, so it cannot be a pipe. Its name means nothing, and is in no
 /// error.
 pub fn read(engine: &Engine, path: &Path, options: &ReadOptions) -> Result<Dataset> {
+    read_source(engine, opener(path, options)?, options)
+}
+
+/// Reads a file as far as its header. Of the options, only the id, encoding and delimiter count.
+pub fn header(path: &Path, options: &ReadOptions) -> Result<Header> {
+    Header::read(&mut opener(path, options)?()?, options)
+}
+
+/// Gives a way to read the file from its start, as often as needed.
+fn opener(
+    path: &Path,
+    options: &ReadOptions,
+) -> Result<impl Fn() -> Result<Delimited<BufReader<File>>>> {
     if !path.metadata()?.is_file() {
         return Err(Error::Invalid("this is a folder, a pipe or a device, and not a file".into()));
     }
-    let text = || Text::new(BufReader::new(File::open(path)?), options.encoding.as_deref());
+    let text = move || Text::new(BufReader::new(File::open(path)?), options.encoding.as_deref());
     let delimiter = delimited::delimiter(text, options)?;
-    read_source(engine, || Ok(Delimited::new(text()?, delimiter)), options)
+    Ok(move || Ok(Delimited::new(text()?, delimiter)))
 }
 
 /// Most files are read once. If columns prove not to be what their first cells suggested, the file

@@ -1,7 +1,7 @@
 //! The numbers of one column, which must agree on their decimal mark and their unit.
 
 use super::number::{self, Mark, Number, PERCENT};
-use super::record::{Seen, Tally, fault, show};
+use super::record::{Seen, fault, show};
 use crate::Result;
 
 #[derive(Default)]
@@ -15,8 +15,8 @@ pub(super) struct Numeric {
     /// Cells of both shapes, `1.234` and `1,234`, came before that.
     pub(super) doubts_differ: bool,
     unit: Option<(&'static str, Seen)>,
-    /// Numbers other than zero that have no unit.
-    bare: Tally,
+    /// The first number other than zero that has no unit.
+    bare: Option<Seen>,
 }
 
 impl Numeric {
@@ -24,15 +24,24 @@ impl Numeric {
         Self { mark, proof, ..Self::default() }
     }
 
-    /// The common case: a number as a program writes it, which teaches nothing about the mark.
+    /// The common case: a number as a program writes it, which teaches nothing new of the column.
     #[inline]
-    pub(super) fn plain(&self, cell: &str) -> Option<f64> {
-        let value = fast_float2::parse::<f64, _>(cell).ok().filter(|value| value.is_finite())?;
-        (self.mark == Some(Mark::Point) || cell.bytes().all(|b| b != b'.')).then_some(value)
+    pub(super) fn plain(&self, cell: &[u8]) -> Option<f64> {
+        let value = match self.mark {
+            Some(Mark::Point) => fast_float2::parse(cell).ok().filter(|v: &f64| v.is_finite())?,
+            _ => whole_number(cell)?,
+        };
+        (self.bare.is_some() || value == 0.0).then_some(value)
     }
 
     /// Reads any number. One that is in doubt is read as having a decimal part.
     pub(super) fn read(&mut self, name: &str, text: &str, line: u64) -> Result<Option<Number>> {
+        // Where the decimal mark is a comma, this is the common case.
+        if self.mark == Some(Mark::Comma)
+            && let Some(value) = number::with_decimal_comma(text)
+        {
+            return Ok(Some(Number { value, unit: None }));
+        }
         if let Some(mark) = self.mark {
             let number = number::parse(text, mark);
             if number.is_none() && number::parse(text, mark.other()).is_some() {
@@ -65,10 +74,9 @@ impl Numeric {
         Ok(Some(number))
     }
 
-    #[inline]
     pub(super) fn count_bare(&mut self, value: f64, text: &str, line: u64) {
         if value != 0.0 {
-            self.bare.add(line, text);
+            self.bare.get_or_insert_with(|| Seen::new(line, text));
         }
     }
 
@@ -86,7 +94,7 @@ impl Numeric {
     /// Says what was done with the column's unit, if it has one.
     pub(super) fn unit_note(&self, name: &str) -> Result<Option<String>> {
         let Some((unit, first)) = &self.unit else { return Ok(None) };
-        let done = match (*unit, &self.bare.first) {
+        let done = match (*unit, &self.bare) {
             // Beside 12%, a bare 5 may mean 5% or 500%.
             (PERCENT, Some(bare)) => return Err(mixed(name, bare, first)),
             (PERCENT, None) => "percentages are read as fractions",
@@ -104,4 +112,16 @@ fn mixed(name: &str, one: &Seen, other: &Seen) -> crate::Error {
         one.shown
     );
     fault(one.line, problem)
+}
+
+#[inline]
+fn whole_number(cell: &[u8]) -> Option<f64> {
+    let digits = cell.strip_prefix(b"-").unwrap_or(cell);
+    if !(1..=18).contains(&digits.len()) {
+        return None;
+    }
+    let push =
+        |size: i64, byte: &u8| byte.is_ascii_digit().then(|| 10 * size + i64::from(byte - b'0'));
+    let size = digits.iter().try_fold(0, push)? as f64;
+    Some(if digits.len() < cell.len() { -size } else { size })
 }

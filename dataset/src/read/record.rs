@@ -1,8 +1,12 @@
 //! What a file format hands to the rest of the reader.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 
+use unicode_normalization::{UnicodeNormalization, is_nfc};
+
+use crate::formula::unguard;
 use crate::{Error, Result};
 
 /// A file as rows of text cells. A source knows nothing of headers, ids or types.
@@ -46,6 +50,12 @@ impl Record {
         self.spans.get(index).map_or("", |span| &self.text[span.clone()])
     }
 
+    /// The same as [`Record::cell`], without the check for character boundaries.
+    #[inline]
+    pub(super) fn cell_bytes(&self, index: usize) -> &[u8] {
+        self.spans.get(index).map_or(&[], |span| &self.text.as_bytes()[span.clone()])
+    }
+
     /// Every cell, without the spaces around it.
     pub(super) fn trimmed(&self) -> impl Iterator<Item = &str> {
         (0..self.len()).map(|index| trim(self.cell(index)))
@@ -60,6 +70,12 @@ impl Record {
 /// Takes off spaces, and the invisible characters that pasting and joining files leave behind.
 pub(super) fn trim(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'))
+}
+
+/// A name or a level in the one form in which it is kept. Some systems write `ö` as two characters.
+pub(super) fn canonical(text: &str) -> Cow<'_, str> {
+    let text = unguard(trim(text));
+    if text.is_ascii() || is_nfc(text) { text.into() } else { text.nfc().collect() }
 }
 
 /// Text from the file, made short and safe for a message.

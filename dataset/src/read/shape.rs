@@ -1,9 +1,8 @@
 //! Telling the table's rows from what else lies below the header.
 
 use super::header::Layout;
-use super::record::{Record, Tally, fault, show, trim};
+use super::record::{Record, Tally, canonical, fault, show, trim};
 use crate::Result;
-use crate::formula::unguard;
 use crate::schema::alike;
 
 const TOTAL_WORDS: [&str; 16] = [
@@ -77,7 +76,7 @@ impl Shape {
             // In a list of ids, any text is an id.
             return Sort::Row;
         }
-        let is_name = |(i, name): (usize, &String)| alike(unguard(trim(record.cell(i))), name);
+        let is_name = |(i, name): (usize, &String)| alike(&canonical(record.cell(i)), name);
         if layout.names.iter().enumerate().all(is_name) {
             self.headers.add(record.line, start);
             return Sort::Nothing;

@@ -42,6 +42,25 @@ fn numbers_are_read_as_people_write_them() {
 }
 
 #[test]
+fn a_cell_has_the_same_value_first_in_its_column_and_later() {
+    for cell in [
+        "-12",
+        "+3",
+        "007",
+        "1e3",
+        "999999999999999999",
+        "12345678901234567890",
+        "-0.1",
+        "7,",
+        "-2,25",
+    ] {
+        let values = numbers(';', &[cell, "1", cell]);
+        let expected: f64 = cell.replace(',', ".").parse().unwrap();
+        assert_eq!(values, [expected, 1.0, expected]);
+    }
+}
+
+#[test]
 fn codes_and_dates_are_not_numbers() {
     for cell in ["12.03.2024", "2024-03-12", "1,2,3", "10-20", "12 kg", "--5", "1e"] {
         let table = read(file(',', &[cell]));

@@ -31,6 +31,7 @@ fn ordinary_variants_read_as_the_clean_file() {
         CLEAN.replace(',', ", "),
         CLEAN.replace("Köln", " \"Köln\" "),
         CLEAN.replace("id,y", "ID,Y"),
+        CLEAN.replacen('ö', "o\u{308}", 1),
         CLEAN.replace('\n', "\n\n ,,,\n"),
         CLEAN.replace('\n', ",,\n"),
         CLEAN.replace('\n', ",\n").replacen(",\n", "\n", 1),
@@ -135,6 +136,15 @@ fn columns_that_options_name_must_exist() {
     assert_refused(CLEAN, options!("categorical": ["q"]), &["\"q\"", "--categorical"]);
     assert_refused(CLEAN, options!("label": "id"), &["both --id and --label"]);
     assert_eq!(try_read(CLEAN, &options!("ignore": ["y"])).unwrap().schema.label, None);
+}
+
+#[test]
+fn the_header_can_be_read_without_the_rows() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "Title\nid;Town\nshort\n").unwrap();
+    let header = crate::header(file.path(), &options!("label": "absent")).unwrap();
+    assert_eq!(["town", "Title"].map(|name| header.has(name)), [true, false]);
+    assert!(crate::header(file.path(), &options!("id": ["key"])).is_err());
 }
 
 #[test]

@@ -15,6 +15,7 @@ fn doubtful_ids_are_kept_with_a_warning() {
         ("1,23457E+17", "spreadsheet"),
         (" a", "spaces"),
         ("a\u{a0}", "spaces"),
+        ("Jo\u{308}rg", "accents"),
         ("7.0", "end in .0"),
         ("NA", "missing value"),
     ] {
