@@ -1,3 +1,146 @@
-//! Federated learning between organisations, in one binary.
+//! The `cofit` command.
 
-fn main() {}
+mod cleanup;
+mod client;
+mod console;
+mod demo;
+mod files;
+mod local;
+mod progress;
+mod read_flags;
+mod remote;
+mod results;
+mod server;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+
+use crate::client::Client;
+use crate::console::Report;
+
+/// Train one model on data that several organisations hold and none may hand over.
+#[derive(Parser)]
+#[command(name = "cofit", version, after_help = "Start with `cofit demo`.")]
+struct Cli {
+    /// The party's folder [default: ~/.cofit]
+    #[arg(
+        long,
+        global = true,
+        env = "COFIT_HOME",
+        value_name = "DIR",
+        help_heading = "Global options"
+    )]
+    home: Option<PathBuf>,
+    /// Print one JSON object on standard output
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Train on bundled data, alone and with a partner, and compare the two models
+    Demo,
+    /// Run every party of a job on this machine, from files
+    #[command(subcommand)]
+    Local(Box<local::Command>),
+    /// Make a party's home: its settings, key, card and operator token
+    Init(server::Init),
+    /// Run the party's server
+    Serve(server::Serve),
+    /// Manage the other parties that this one trusts
+    #[command(subcommand)]
+    Peer(remote::peer::Command),
+    /// Manage this party's tables
+    #[command(subcommand)]
+    Data(Box<remote::data::Command>),
+    /// Manage standing consent for peers to use tables
+    #[command(subcommand)]
+    Grant(remote::grant::Command),
+    /// Submit, follow and decide on jobs
+    #[command(subcommand)]
+    Job(remote::job::Command),
+    /// Manage this party's parts of trained models
+    #[command(subcommand)]
+    Model(remote::model::Command),
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            return console::usage(&error, std::env::args_os().any(|argument| argument == "--json"));
+        }
+    };
+    let json = cli.json;
+    console::finish(run(cli), json)
+}
+
+fn run(Cli { home, json, command }: Cli) -> Result<Report> {
+    let home = || {
+        let default = || Some(std::env::home_dir()?.join(".cofit"));
+        home.clone()
+            .or_else(default)
+            .context("the party's home is not known\nhelp: give --home DIR")
+    };
+    let client = || Client::for_home(&home()?);
+    if !matches!(command, Command::Serve(_) | Command::Init(_)) {
+        cleanup::watch_signals(json)?;
+    }
+    match command {
+        Command::Demo => demo::run(),
+        Command::Local(command) => command.run(),
+        Command::Init(init) => init.run(&home()?),
+        Command::Serve(serve) => serve.run(&home()?, json),
+        Command::Peer(command) => command.run(&client()?),
+        Command::Data(command) => command.run(&client()?),
+        Command::Grant(command) => command.run(&client()?),
+        Command::Job(command) => command.run(&client()?, json),
+        Command::Model(command) => command.run(&client()?, json),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn the_command_line_is_well_formed() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn global_flags_may_come_first_or_last() {
+        for line in ["cofit --json --home h job list", "cofit job list --home h --json"] {
+            let cli = Cli::try_parse_from(line.split(' ')).unwrap();
+            assert!(cli.json && cli.home == Some("h".into()));
+        }
+    }
+
+    #[test]
+    fn the_reference_names_every_command_and_flag() {
+        fn check(command: &clap::Command, path: &str, page: &str) {
+            for flag in command
+                .get_arguments()
+                .filter(|flag| !flag.is_hide_set())
+                .filter_map(clap::Arg::get_long)
+            {
+                assert!(
+                    page.contains(&format!("--{flag}")),
+                    "--{flag} of {path} is not in docs/cli.md"
+                );
+            }
+            assert!(page.contains(path), "{path} is not in docs/cli.md");
+            command
+                .get_subcommands()
+                .for_each(|sub| check(sub, &format!("{path} {}", sub.get_name()), page));
+        }
+        check(&Cli::command(), "cofit", include_str!("../../docs/cli.md"));
+    }
+}

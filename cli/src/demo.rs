@@ -1,0 +1,83 @@
+//! `cofit demo`: what a partner's columns add, on data that is built into the binary.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use dataset::ReadOptions;
+use indicatif::DecimalBytes;
+use serde_json::json;
+
+use crate::console::{Report, note, show, table};
+use crate::local::fleet::{Finished, Fleet, TABLE};
+use crate::local::jobs;
+use crate::server::Resources;
+
+const GUEST: &str = include_str!("../../tests/data/breast_cancer_guest.csv");
+const HOST: &str = include_str!("../../tests/data/breast_cancer_host.csv");
+
+const CREDIT: &str = "Data: Breast Cancer Wisconsin (Diagnostic), by Wolberg, Street and Mangasarian.\n\
+                      From the UCI Machine Learning Repository, under CC BY 4.0.";
+
+pub(crate) fn run() -> Result<Report> {
+    let parties = ["guest", "host"].map(String::from);
+    let plan = json!({ "seed": 7, "steps": [
+        { "use": "psi" },
+        { "use": "split", "with": { "test": 0.3 } },
+        { "use": "secureboost", "with": { "num_trees": 10, "max_depth": 3 } },
+        { "use": "evaluate" },
+    ] });
+
+    note(
+        "Two processes stand for two organisations that know different things about the same patients.",
+    );
+    let members = [("guest", "diagnoses".to_owned()), ("host", "more measurements".to_owned())];
+    let fleet = Fleet::start(&members, Resources::default())?;
+    for (party, file) in fleet.parties.iter().zip([GUEST, HOST]) {
+        party.upload(&ReadOptions::default(), file)?;
+    }
+    note("\nTraining together, under encryption:");
+    let together = fleet.run(&jobs::job(&parties, plan.clone())?)?;
+
+    // The split depends only on the seed and the ids, so with the common ids alone the test rows are the same.
+    note("\nTraining the guest alone, on the same rows:");
+    let guest = &fleet.guest().client;
+    let common = guest.download(&["jobs", &together.id(), "outputs", "psi"])?.text()?;
+    guest.add_table(TABLE, &[], only(GUEST, &common))?;
+    let alone = fleet.run(&jobs::job(&parties[..1], plan)?)?;
+    note("");
+    Ok(report(&alone, &together))
+}
+
+/// The lines of `file` whose first cell is a line of `ids`. Both start with a header whose first cell is `id`.
+fn only(file: &str, ids: &str) -> String {
+    let ids: HashSet<&str> = ids.lines().collect();
+    file.split_inclusive('\n')
+        .filter(|line| line.split_once(',').is_some_and(|(id, _)| ids.contains(id)))
+        .collect()
+}
+
+fn report(alone: &Finished, together: &Finished) -> Report {
+    let test = |finished: &Finished, metric: &str| {
+        finished.job["metrics"]["evaluate"]["test"][metric].clone()
+    };
+    let row = |name: &str, finished| {
+        vec![name.into(), show(&test(finished, "auc")), show(&test(finished, "accuracy"))]
+    };
+    let text = format!(
+        "{}\n\nThe parties found {} patients in common, and both models were tested on the same {} of them.\n\
+         They sent {} in all, and no label or measurement in the clear.\n\n{CREDIT}\n\n\
+         Next, on your own files: cofit local train secureboost --guest A.csv --host B.csv --out model",
+        table(
+            &["model", "test AUC", "accuracy"],
+            [row("guest alone", alone), row("guest and host", together)]
+        ),
+        show(&together.job["rows"]),
+        show(&test(together, "rows")),
+        DecimalBytes(together.bytes_sent),
+    );
+    let mut summary = together.summary();
+    summary["guest_alone"] = alone.summary();
+    summary["test_auc"] =
+        json!({ "guest_alone": test(alone, "auc"), "together": test(together, "auc") });
+    Report::new(summary, text)
+}

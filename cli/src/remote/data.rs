@@ -1,0 +1,103 @@
+//! `cofit data`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use crate::client::Client;
+use crate::console::{self, Report, items, show, table};
+use crate::read_flags::{self, ReadFlags};
+use crate::{files, results};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Store a CSV file as a table, or as a new version of one
+    Add {
+        /// The table's name in jobs
+        name: String,
+        /// The file
+        file: PathBuf,
+        #[command(flatten)]
+        read: Box<ReadFlags>,
+    },
+    /// List the tables
+    List,
+    /// Show a table's columns
+    Show {
+        /// The table
+        name: String,
+    },
+    /// Remove a table and its grants
+    Remove {
+        /// The table
+        name: String,
+    },
+}
+
+impl Command {
+    pub(crate) fn run(self, client: &Client) -> Result<Report> {
+        match self {
+            Command::Add { name, file, read } => {
+                let (query, origin) =
+                    (read_flags::query(&(*read).into()), file.display().to_string());
+                // The body has no stated length, since the file may be a pipe.
+                let body = reqwest::blocking::Body::new(files::open(&file)?);
+                let table =
+                    client.add_table(&name, &query, body).with_context(|| origin.clone())?;
+                warn_of_notes(&table, &origin);
+                let text = format!(
+                    "Stored version {} of the table {name}: {}.",
+                    table["version"],
+                    outline(&table)
+                );
+                Ok(Report::new(table, text))
+            }
+            Command::List => super::list(
+                client,
+                "tables",
+                &["name", "version", "rows", "columns", "label", "added"],
+            ),
+            Command::Show { name } => {
+                let table = client.get(&["tables", &name])?;
+                warn_of_notes(&table, &name);
+                let about =
+                    super::describe(&table, &["name", "version", "rows", "weight", "added"]);
+                let text = results::paragraphs([about, columns(&table)]);
+                Ok(Report::new(table, text))
+            }
+            Command::Remove { name } => {
+                client.delete(&["tables", &name])?;
+                Ok(Report::new(json!({ "removed": name }), format!("Removed the table {name}.")))
+            }
+        }
+    }
+}
+
+/// Shows what the reader guessed or left out.
+pub(crate) fn warn_of_notes(table: &Value, origin: &str) {
+    items(&table["notes"])
+        .iter()
+        .for_each(|note| console::warn(&format!("{origin}: {}", show(note))));
+}
+
+/// Such as `535 rows, 4 columns, label "y"`.
+pub(crate) fn outline(table: &Value) -> String {
+    let rows = console::count(table["rows"].as_u64().unwrap_or(0), "row");
+    let columns = console::count(items(&table["columns"]).len() as u64, "column");
+    let label =
+        table["label"]["name"].as_str().map(|name| format!(", label {name:?}")).unwrap_or_default();
+    format!("{rows}, {columns}{label}")
+}
+
+fn columns(about: &Value) -> String {
+    let row = |column: &Value, role: &str| {
+        let share = format!("{:.1}%", 100.0 * column["missing_share"].as_f64().unwrap_or(0.0));
+        let [name, kind, levels, missing] =
+            ["name", "type", "levels", "missing"].map(|key| show(&column[key]));
+        vec![name + role, kind, levels, missing, share]
+    };
+    let label = (!about["label"].is_null()).then(|| row(&about["label"], " (label)"));
+    let features = items(&about["columns"]).iter().map(|column| row(column, ""));
+    table(&["column", "type", "levels", "missing", "share"], label.into_iter().chain(features))
+}

@@ -1,0 +1,164 @@
+//! `cofit job`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use crate::client::Client;
+use crate::console::{self, Failure, Report, items, show, table};
+use crate::{files, progress, results};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Submit a job, as its guest
+    Submit {
+        /// The job file, in YAML or JSON
+        file: PathBuf,
+        /// Follow the job to its end, and fail if it does not succeed
+        #[arg(long)]
+        wait: bool,
+    },
+    /// List the jobs, newest first
+    List,
+    /// Show a job's status, steps and metrics
+    Show(Id),
+    /// Print this party's log of a job
+    Logs(Id),
+    /// Write out the rows that a step gave this party, as CSV
+    Output {
+        /// The job's id
+        id: String,
+        /// The step [default: the last one with an output]
+        step: Option<String>,
+        /// The file to write [default: standard output]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
+    /// Let a waiting job use this party's table
+    Approve(Id),
+    /// Refuse a waiting job
+    Reject(Stop),
+    /// Stop a job at every party
+    Cancel(Stop),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Id {
+    /// The job's id
+    id: String,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Stop {
+    /// The job's id
+    id: String,
+    /// Why; the other parties see this
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+impl Command {
+    pub(crate) fn run(self, client: &Client, json: bool) -> Result<Report> {
+        let act = |action, id: &str, reason: Option<String>, done| {
+            let query = reason.map(|reason| ("reason", reason));
+            Ok(Report::new(
+                client.act(&["jobs", id, action], query.as_slice())?,
+                format!("{done} job {id}."),
+            ))
+        };
+        match self {
+            Command::Submit { file, wait } => submit(client, &file, wait),
+            Command::List => super::list(
+                client,
+                "jobs",
+                &["id", "name", "status", "guest", "hosts", "submitted"],
+            ),
+            Command::Show(Id { id }) => {
+                let job = client.get(&["jobs", &id])?;
+                let text = describe(&job);
+                Ok(Report::new(job, text))
+            }
+            Command::Logs(Id { id }) => {
+                let text = client
+                    .download(&["jobs", &id, "logs"])?
+                    .text()
+                    .context("cannot read the log")?;
+                Ok(Report::new(json!({ "text": text }), text))
+            }
+            Command::Output { id, step, out } => {
+                let step = step.map_or_else(|| last_output(client, &id), Ok)?;
+                super::save(
+                    client.download(&["jobs", &id, "outputs", &step])?,
+                    out.as_deref(),
+                    json,
+                )
+            }
+            Command::Approve(Id { id }) => act("approve", &id, None, "Approved"),
+            Command::Reject(Stop { id, reason }) => act("reject", &id, reason, "Rejected"),
+            Command::Cancel(Stop { id, reason }) => act("cancel", &id, reason, "Cancelled"),
+        }
+    }
+}
+
+fn submit(client: &Client, file: &Path, wait: bool) -> Result<Report> {
+    let job = client.submit(files::read_text(file)?)?;
+    let id = show(&job["id"]);
+    if !wait {
+        progress::awaited_consent(&job).iter().for_each(|text| console::note(text));
+        return Ok(Report::new(job, id));
+    }
+    console::note(&format!("Submitted job {id}. It goes on even if you stop waiting."));
+    let job = progress::follow(client, &id, || Ok(()))?;
+    if job["status"] != "succeeded" {
+        let ended = if job["status"] == "cancelled" { "was cancelled" } else { "failed" };
+        return Err(Failure {
+            message: format!("job {id} {ended}\n{}", show(&job["reason"])),
+            details: job,
+        }
+        .into());
+    }
+    let about = super::describe(&job, &["id", "status", "rows", "model", "outputs"]);
+    let text = results::paragraphs([about, results::render(&job["metrics"])]);
+    Ok(Report::new(job, text))
+}
+
+fn last_output(client: &Client, id: &str) -> Result<String> {
+    let job = client.get(&["jobs", id])?;
+    let none =
+        || format!("job {id} has no output at this party; its status is {}", show(&job["status"]));
+    items(&job["outputs"]).last().map(show).with_context(none)
+}
+
+fn describe(job: &Value) -> String {
+    let mut facts = job.clone();
+    facts["table"] = json!(
+        job["table"]["name"]
+            .as_str()
+            .map(|name| format!("{name}, version {}", job["table"]["version"]))
+    );
+    let fields = "id name status role guest hosts table rows model outputs bytes_sent submitted started finished";
+    let about = super::describe(&facts, &fields.split(' ').collect::<Vec<_>>());
+    let reason = job["reason"]
+        .as_str()
+        .map(|reason| console::hang(&format!("reason: {reason}")))
+        .unwrap_or_default();
+
+    // An operator who is asked for consent needs to see the parameters too.
+    let step = |(position, step): (usize, &Value)| {
+        let counted = step["total"].as_u64().is_some_and(|total| total > 0);
+        let progress = if counted {
+            format!("{} of {}", show(&step["done"]), show(&step["total"]))
+        } else {
+            "-".into()
+        };
+        let with = job["definition"]["steps"][position]["with"].as_object().into_iter().flatten();
+        let with: Vec<_> = with.map(|(key, value)| format!("{key}={value}")).collect();
+        vec![show(&step["name"]), show(&step["state"]), progress, show(&with.into())]
+    };
+    let steps = table(
+        &["step", "state", "progress", "with"],
+        items(&job["steps"]).iter().enumerate().map(step),
+    );
+    results::paragraphs([about, reason, steps, results::render(&job["metrics"])])
+}

@@ -1,0 +1,72 @@
+//! The commands that talk to a party's running server.
+
+pub(crate) mod data;
+pub(crate) mod grant;
+pub(crate) mod job;
+pub(crate) mod model;
+pub(crate) mod peer;
+
+use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use crate::client::Client;
+use crate::console::{self, Report, items, show, table};
+use crate::files;
+
+/// Lists a collection, with a column for each of `fields`.
+fn list(client: &Client, collection: &str, fields: &[&str]) -> Result<Report> {
+    let answer = client.get(&[collection])?;
+    let row = |item: &Value| fields.iter().map(|&name| field(item, name)).collect();
+    let text = match items(&answer[collection]) {
+        [] => format!("There are no {collection}."),
+        all => table(fields, all.iter().map(row)),
+    };
+    Ok(Report::new(answer, text))
+}
+
+/// A line for each of `fields` that has a value.
+fn describe(item: &Value, fields: &[&str]) -> String {
+    let line = |name: &&str| {
+        format!("{:<12}{}", name.replace('_', " "), console::clean_line(&field(item, name)))
+    };
+    fields.iter().filter(|name| !item[name].is_null()).map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// Times are cut to the second.
+fn field(item: &Value, name: &str) -> String {
+    let text = show(&item[name]);
+    match (name, text.split_once('.')) {
+        ("added" | "submitted" | "started" | "finished", Some((whole, part)))
+            if part.ends_with('Z') =>
+        {
+            format!("{whole}Z")
+        }
+        _ => text,
+    }
+}
+
+/// Puts a download in the file `out`, or else on standard output.
+fn save(mut content: impl Read, out: Option<&Path>, json: bool) -> Result<Report> {
+    if let Some(out) = out {
+        files::check_out(out, &[])?;
+        files::write(out, content)?;
+        let out = out.display().to_string();
+        return Ok(Report::new(json!({ "out": out }), format!("Wrote {out}.")));
+    }
+    if json {
+        let text = io::read_to_string(content).context("cannot read the server's answer")?;
+        return Ok(Report::new(json!({ "text": text }), ""));
+    }
+    let mut stdout = io::stdout();
+    console::unless_closed(if stdout.is_terminal() {
+        BufReader::new(content)
+            .lines()
+            .try_for_each(|line| writeln!(stdout, "{}", console::clean(&line?)))
+    } else {
+        io::copy(&mut content, &mut stdout).and_then(|_| stdout.flush())
+    })?;
+    Ok(Report::default())
+}

@@ -1,0 +1,91 @@
+//! `cofit peer`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use crate::client::Client;
+use crate::console::{Failure, Report, items, show};
+use crate::files;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Trust another party's card
+    Add {
+        /// The card.json from that party's home
+        card: PathBuf,
+    },
+    /// List the trusted parties
+    List,
+    /// Check that this party and a peer can reach each other
+    Check {
+        /// The peer [default: every peer]
+        name: Option<String>,
+    },
+    /// Stop trusting a peer, withdraw its grants and cancel its unfinished jobs
+    Remove {
+        /// The peer
+        name: String,
+    },
+}
+
+impl Command {
+    pub(crate) fn run(self, client: &Client) -> Result<Report> {
+        match self {
+            Command::Add { card } => {
+                let peer = client
+                    .post(&["peers"], files::read_text(&card)?)
+                    .context(card.display().to_string())?;
+                let [name, url, fingerprint] =
+                    ["name", "url", "fingerprint"].map(|key| show(&peer[key]));
+                let text = format!(
+                    "Added the peer {name} at {url}.\nConfirm its fingerprint with someone there: {fingerprint}"
+                );
+                Ok(Report::new(peer, text))
+            }
+            Command::List => super::list(client, "peers", &["name", "url", "fingerprint"]),
+            Command::Check { name: Some(name) } => check(client, &[name]),
+            Command::Check { name: None } => {
+                let peers = client.get(&["peers"])?;
+                let names: Vec<_> =
+                    items(&peers["peers"]).iter().map(|peer| show(&peer["name"])).collect();
+                ensure!(
+                    !names.is_empty(),
+                    "there are no peers to check\nhelp: add one with `cofit peer add CARD.json`"
+                );
+                check(client, &names)
+            }
+            Command::Remove { name } => {
+                client.delete(&["peers", &name])?;
+                Ok(Report::new(json!({ "removed": name }), format!("Removed the peer {name}.")))
+            }
+        }
+    }
+}
+
+/// Checks every peer, even after one has failed.
+fn check(client: &Client, names: &[String]) -> Result<Report> {
+    let (mut peers, mut reached, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+    for name in names {
+        match client.act(&["peers", name, "check"], &[]) {
+            Ok(peer) => {
+                let (version, milliseconds) = (show(&peer["version"]), &peer["milliseconds"]);
+                reached.push(format!(
+                    "{name} answers in both directions (cofit {version}, {milliseconds} ms)."
+                ));
+                peers.push(peer);
+            }
+            Err(error) => {
+                peers.push(json!({ "name": name, "error": error.to_string() }));
+                errors.push(error.to_string());
+            }
+        }
+    }
+    let details = json!({ "peers": peers });
+    if errors.is_empty() {
+        return Ok(Report::new(details, reached.join("\n")));
+    }
+    reached.iter().for_each(|line| crate::console::note(line));
+    Err(Failure { message: errors.join("\n"), details }.into())
+}

@@ -1,0 +1,117 @@
+//! `init` and `serve`, the two commands that work on a party's home and not through REST.
+
+use std::net::SocketAddr;
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::console::{self, Report};
+
+/// A file with this name marks a home that `cofit local` made for one run.
+pub(crate) const DISPOSABLE: &str = "disposable";
+
+#[derive(clap::Args)]
+pub(crate) struct Init {
+    /// The party's name in jobs
+    #[arg(long)]
+    name: String,
+    /// The address of the port for peers [default: 127.0.0.1:9370]
+    #[arg(long, value_name = "IP:PORT")]
+    listen: Option<SocketAddr>,
+    /// The address of the port for operators [default: 127.0.0.1:9380]
+    #[arg(long, value_name = "IP:PORT")]
+    api: Option<SocketAddr>,
+    /// Where peers reach this party, if not at the --listen address
+    #[arg(long, value_name = "https://HOST:PORT")]
+    url: Option<String>,
+    /// A PEM certificate from your own authority, in place of a self-signed one
+    #[arg(long, value_name = "FILE", requires = "key")]
+    certificate: Option<PathBuf>,
+    /// The PEM private key of that certificate
+    #[arg(long, value_name = "FILE", requires = "certificate")]
+    key: Option<PathBuf>,
+    #[command(flatten)]
+    resources: Resources,
+}
+
+/// What a party may use of its machine. None of it changes a result.
+#[derive(Default, Clone, Copy, clap::Args)]
+#[command(next_help_heading = "Resources of a party")]
+pub(crate) struct Resources {
+    /// Threads for computing [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Partitions of each table
+    #[arg(long, value_name = "N")]
+    partitions: Option<NonZeroUsize>,
+    /// Megabytes of tables to keep in memory; the rest goes to disk
+    #[arg(long, value_name = "N")]
+    memory_mb: Option<NonZeroU64>,
+}
+
+impl Resources {
+    pub(crate) fn settings_for(self, name: &str) -> party::Init {
+        let mut init = party::Init::new(name);
+        init.threads = self.threads.map(NonZeroUsize::get);
+        init.partitions = self.partitions.map(NonZeroUsize::get);
+        init.memory_mb = self.memory_mb.map(NonZeroU64::get);
+        init
+    }
+}
+
+impl Init {
+    pub(crate) fn run(self, home: &Path) -> Result<Report> {
+        let mut init = self.resources.settings_for(&self.name);
+        init.listen = self.listen.unwrap_or(init.listen);
+        init.api = self.api.unwrap_or(init.api);
+        (init.url, init.certificate, init.key) = (self.url, self.certificate, self.key);
+        let fingerprint = party::init(home, &init)?;
+        let (name, card, home) =
+            (self.name, home.join("card.json").display().to_string(), home.display().to_string());
+        let text = format!(
+            "Made the party {name} in {home}.\nIts certificate's fingerprint is {fingerprint}.\n\
+             Next, start `cofit serve` with this home, and send {card} to your peers."
+        );
+        Ok(Report::new(
+            json!({ "name": name, "home": home, "card": card, "fingerprint": fingerprint }),
+            text,
+        ))
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Serve {
+    /// Stop when standard input closes, as it does when the parent process dies
+    #[arg(long, hide = true)]
+    supervised: bool,
+}
+
+impl Serve {
+    pub(crate) fn run(self, home: &Path, json: bool) -> Result<Report> {
+        tracing_subscriber::fmt()
+            .with_writer(std::io::stderr)
+            .with_ansi(false)
+            .log_internal_errors(false)
+            .init();
+        let stop = if self.supervised {
+            party::Stop::OnSignalOrClosedStdin
+        } else {
+            party::Stop::OnSignal
+        };
+        let served = party::serve(home, stop, |listening| {
+            let party::Listening { name, peer_url, api_url, .. } = listening;
+            let text = format!("{name} serves peers at {peer_url} and operators at {api_url}");
+            if let Err(error) = Report::new(json!(listening), text).print(json) {
+                console::warn(&format!("{error:#}"));
+            }
+        });
+        // A `cofit local` that was killed outright cannot remove its copies of the user's data.
+        if self.supervised && home.join(DISPOSABLE).exists() && served.is_ok() {
+            std::fs::remove_dir_all(home)?;
+        }
+        served?;
+        Ok(Report::default())
+    }
+}
