@@ -1,1 +1,198 @@
+//! Runs all parties of a job in memory, on files as a user would give them.
 
+use std::sync::{Arc, Mutex};
+
+use computing::{Engine, Settings};
+use dataset::{Dataset, ReadOptions};
+use federation::memory::{self, Options, Tapped};
+use serde_json::{Map, Value, json};
+
+use crate::{Error, Job, Model, Observer, Result, Run};
+
+/// The parties' names, in job order.
+pub(crate) const NAMES: [&str; 4] = ["bank", "telco", "shop", "clinic"];
+
+/// A job for the first `parties` of [`NAMES`], with the keys of `rest`.
+pub(crate) fn job(parties: usize, rest: Value) -> Job {
+    let data: Map<String, Value> =
+        NAMES[..parties].iter().map(|&name| (name.into(), "table".into())).collect();
+    let mut job = json!({ "guest": NAMES[0], "hosts": NAMES[1..parties], "data": data });
+    job.as_object_mut().unwrap().extend(rest.as_object().unwrap().clone());
+    Job::parse(&job.to_string()).unwrap()
+}
+
+/// The intersection, then `learner`, then its evaluation.
+pub(crate) fn training(parties: usize, learner: &str, settings: Value) -> Job {
+    job(
+        parties,
+        json!({ "steps": [{ "use": "psi" }, { "use": learner, "with": settings }, { "use": "evaluate" }] }),
+    )
+}
+
+/// A CSV file with a line for each of `rows`.
+pub(crate) fn csv<T>(
+    header: &str,
+    rows: impl IntoIterator<Item = T>,
+    line: impl FnMut(T) -> String,
+) -> String {
+    std::iter::once(header.to_owned())
+        .chain(rows.into_iter().map(line))
+        .map(|line| line + "\n")
+        .collect()
+}
+
+/// What a job left with one party.
+pub(crate) struct Finished {
+    pub rows: u64,
+    /// By step name.
+    pub metrics: Value,
+    outputs: Vec<(String, String)>,
+    pub model: Option<Model>,
+}
+
+impl Finished {
+    /// A step's output, header first, split into cells.
+    pub(crate) fn output(&self, step: &str) -> Vec<Vec<&str>> {
+        let (_, text) = self.outputs.iter().find(|(name, _)| name == step).unwrap();
+        text.lines().map(|line| line.split(',').collect()).collect()
+    }
+
+    /// What the learner keeps for scoring.
+    pub(crate) fn fitted(&self) -> Value {
+        let model: Value = serde_json::from_str(&self.model.as_ref().unwrap().to_json()).unwrap();
+        model["steps"].as_array().unwrap().last().unwrap()["fitted"].clone()
+    }
+}
+
+/// One message as it travelled.
+pub(crate) struct Sent {
+    pub from: String,
+    pub to: String,
+    pub name: String,
+    pub body: Vec<u8>,
+}
+
+/// The parties' files and machines.
+#[derive(Default)]
+pub(crate) struct World {
+    files: Vec<String>,
+    pub models: Vec<Model>,
+    /// How the guest reads its file.
+    pub guest_options: ReadOptions,
+    pub settings: Settings,
+    /// Whether to use the back end that serialises everything and runs each task twice.
+    pub serialising: bool,
+    pub network: Options,
+}
+
+impl World {
+    pub(crate) fn new<S: AsRef<str>>(files: impl IntoIterator<Item = S>) -> Self {
+        let files = files.into_iter().map(|file| file.as_ref().to_owned()).collect();
+        Self { files, ..Self::default() }
+    }
+
+    pub(crate) fn tap(&mut self, tap: impl Fn(Tapped<'_>) + Send + Sync + 'static) {
+        self.network.tap = Some(Arc::new(tap));
+    }
+
+    /// Keeps every message from now on.
+    pub(crate) fn record(&mut self) -> Arc<Mutex<Vec<Sent>>> {
+        let traffic = Arc::new(Mutex::new(Vec::new()));
+        let kept = traffic.clone();
+        self.tap(move |Tapped { from, to, name, body }| {
+            kept.lock().unwrap().push(Sent {
+                from: from.into(),
+                to: to.into(),
+                name: name.into(),
+                body: body.clone(),
+            });
+        });
+        traffic
+    }
+
+    pub(crate) fn succeed(&self, job: &Job) -> Vec<Finished> {
+        self.run(|_| job)
+            .into_iter()
+            .map(|result| result.unwrap_or_else(|error| panic!("{error}")))
+            .collect()
+    }
+
+    pub(crate) fn fail(&self, job: &Job) -> Vec<Error> {
+        self.run(|_| job)
+            .into_iter()
+            .map(|result| result.err().expect("every party fails"))
+            .collect()
+    }
+
+    /// Sets these parties up to score with what `trained` learnt, through the stored form.
+    pub(crate) fn scoring(&mut self, trained: &[Finished]) -> Job {
+        let stored = trained.iter().map(|party| party.model.as_ref().unwrap().to_json());
+        self.models = stored.map(|text| Model::from_json(&text).unwrap()).collect();
+        job(trained.len(), json!({ "model": self.models[0].id() }))
+    }
+
+    /// Runs each party on the job that it is given.
+    pub(crate) fn run<'a>(&self, job_of: impl Fn(usize) -> &'a Job) -> Vec<Result<Finished>> {
+        let sessions = memory::sessions(&job_of(0).parties(), self.network.clone());
+        std::thread::scope(|scope| {
+            let start = |(party, session): (usize, federation::Session)| {
+                let job = job_of(party);
+                scope.spawn(move || {
+                    self.play(party, job, session.clone())
+                        .inspect_err(|error| session.abort(&error.public()))
+                })
+            };
+            let threads: Vec<_> = sessions.into_iter().enumerate().map(start).collect();
+            threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+        })
+    }
+
+    fn play(&self, party: usize, job: &Job, session: federation::Session) -> Result<Finished> {
+        let open = if self.serialising { Engine::serialising } else { Engine::temporary };
+        let engine = open(self.settings.clone())?.with_cancel(self.network.cancel.clone());
+        let (data, model) = (self.read(party, &engine), self.models.get(party).cloned());
+        let metrics = Metrics::default();
+        let outcome =
+            crate::run(Run { id: "job", job, engine, session, data, model, observer: &metrics })?;
+        let text = |(step, output): &(String, dataset::Output)| {
+            let mut bytes = Vec::new();
+            output.write_csv(&mut bytes).unwrap();
+            (step.clone(), String::from_utf8(bytes).unwrap())
+        };
+        let (outputs, metrics) =
+            (outcome.outputs.iter().map(text).collect(), metrics.0.into_inner().unwrap().into());
+        Ok(Finished { rows: outcome.rows, metrics, outputs, model: outcome.model })
+    }
+
+    fn read(&self, party: usize, engine: &Engine) -> Option<Dataset> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, self.files.get(party)?).unwrap();
+        let options = if party == 0 { self.guest_options.clone() } else { ReadOptions::default() };
+        Some(dataset::read(engine, file.path(), &options).unwrap_or_else(|error| panic!("{error}")))
+    }
+}
+
+#[derive(Default)]
+struct Metrics(Mutex<Map<String, Value>>);
+
+impl Observer for Metrics {
+    fn started(&self, _: &str) {}
+
+    fn progress(&self, _: &str, done: u64, total: u64) {
+        assert!(done <= total);
+    }
+
+    fn finished(&self, step: &str, metrics: &Value) {
+        self.0.lock().unwrap().insert(step.into(), metrics.clone());
+    }
+}
+
+pub(crate) fn contains(haystack: &[u8], needle: &[u8]) -> bool {
+    haystack.windows(needle.len()).any(|window| window == needle)
+}
+
+#[track_caller]
+pub(crate) fn assert_says(error: &Error, words: &[&str]) {
+    let text = error.to_string();
+    assert!(words.iter().all(|word| text.contains(word)), "{text:?} lacks one of {words:?}");
+}

@@ -69,6 +69,7 @@ fn plain(error: &serde_json::Error) -> String {
         ("expected u64", "expected a whole number"),
         ("expected f64", "expected a number"),
         ("expected a sequence", "expected a list"),
+        ("expected a string", "expected text, so put it in quotes"),
         ("unknown variant", "unknown value"),
     ]
     .into_iter()

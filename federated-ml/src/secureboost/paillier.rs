@@ -76,7 +76,7 @@ impl Cipher for SecretKey {
     }
 
     fn seal(key: &PublicKey, sums: &Ciphertexts, rows: u64, noise: &Seed) -> Sealed {
-        key.rerandomise(&key.compress(sums, slot_bits(rows)), noise)
+        key.compress_and_rerandomise(sums, slot_bits(rows), noise)
     }
 
     fn open(&self, sealed: &Sealed, rows: u64, count: usize) -> Result<Vec<Gh>> {

@@ -1,0 +1,175 @@
+//! What travels, and what a party does with bytes that it should not have been sent.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rand::RngExt;
+use serde_json::json;
+
+use super::{binary, boosting, files};
+use crate::testing::{World, contains, csv};
+
+#[test]
+fn no_value_threshold_label_or_unmatched_id_reaches_the_other_party() {
+    let (own, theirs) =
+        (|row: u32| 71_234.125 + f64::from(row % 5), |row: u32| 98_765.375 + f64::from(row % 4));
+    let label = |row: u32| if row % 4 > 1 && row % 5 > 0 { "defaulted" } else { "repaid" };
+    let mut world = World::new([
+        csv("id,y,income", 0..201, |row| format!("client-{row},{},{}", label(row), own(row))),
+        csv("id,minutes,tariff", 1..202, |row| {
+            format!("client-{row},{},{}", theirs(row), ["prepaid", "contract"][row as usize % 2])
+        }),
+    ]);
+    let traffic = world.record();
+    let parties = world.succeed(&boosting(2, json!({ "num_trees": 3 })));
+
+    let forms = |value: f64| {
+        [
+            value.to_string().into_bytes(),
+            value.to_le_bytes().into(),
+            (value as f32).to_le_bytes().into(),
+        ]
+    };
+    let secrets = |words: [&str; 4], value: &dyn Fn(u32) -> f64| -> Vec<Vec<u8>> {
+        words.map(Vec::from).into_iter().chain((0..5).flat_map(|row| forms(value(row)))).collect()
+    };
+    let secrets = [
+        secrets(["income", "defaulted", "repaid", "client-0"], &own),
+        secrets(["minutes", "tariff", "prepaid", "client-201"], &theirs),
+    ];
+    let held = |party: usize| {
+        format!(
+            "{}{}{:?}",
+            parties[party].fitted(),
+            parties[party].metrics,
+            parties[party].output("psi")
+        )
+    };
+    assert!(
+        held(0).contains("71234.125") && held(1).contains("98766.375"),
+        "each keeps its own thresholds"
+    );
+    let traffic: Vec<u8> =
+        traffic.lock().unwrap().iter().flat_map(|sent| sent.body.clone()).collect();
+    for (owner, secrets) in secrets.iter().enumerate() {
+        for secret in secrets {
+            assert!(
+                !contains(held(1 - owner).as_bytes(), secret),
+                "{}",
+                String::from_utf8_lossy(secret)
+            );
+            // Four bytes turn up in ciphertexts by chance.
+            assert!(
+                secret.len() <= 4 || !contains(&traffic, secret),
+                "{}",
+                String::from_utf8_lossy(secret)
+            );
+        }
+    }
+}
+
+#[test]
+fn equal_gradients_and_equal_sums_never_look_alike() {
+    // With a learning rate this small, both trees have the same gradients and the same sums.
+    let mut world = World::new(files(60, binary));
+    let traffic = world.record();
+    world.succeed(&boosting(
+        2,
+        json!({ "num_trees": 2, "guest_only_trees": 0, "learning_rate": 1e-30 }),
+    ));
+    let traffic = traffic.lock().unwrap();
+    let sealed =
+        traffic.iter().filter(|sent| ["Gradients", "SideSums"].contains(&sent.name.as_str()));
+    let pieces: Vec<&[u8]> = sealed.flat_map(|sent| sent.body.rchunks_exact(512)).collect();
+    assert!(pieces.len() > 120);
+    assert_eq!(pieces.iter().collect::<HashSet<_>>().len(), pieces.len());
+}
+
+#[test]
+fn a_hosts_candidates_come_in_a_new_order_each_time() {
+    let mut world = World::new(files(310, binary));
+    let traffic = world.record();
+    world.succeed(&boosting(
+        2,
+        json!({ "num_trees": 8, "max_depth": 1, "guest_only_trees": 0, "learning_rate": 1e-30 }),
+    ));
+    let traffic = traffic.lock().unwrap();
+    let winners: BTreeSet<_> =
+        traffic.iter().filter(|sent| sent.name == "Won").map(|sent| &sent.body).collect();
+    assert!(winners.len() > 1, "the same split won eight times, at the same place");
+}
+
+#[test]
+fn hosts_take_no_part_in_the_first_tree() {
+    let mut world = World::new(files(100, binary));
+    let traffic = world.record();
+    world.succeed(&boosting(2, json!({ "num_trees": 1 })));
+    let traffic = traffic.lock().unwrap();
+    let heard: BTreeSet<&str> =
+        traffic.iter().filter(|sent| sent.to == "telco").map(|sent| &*sent.name).collect();
+    assert_eq!(heard, BTreeSet::from(["Blinded", "CommonTags", "Setup", "Terms"]));
+}
+
+#[test]
+fn a_cut_or_corrupted_message_never_causes_a_panic_or_a_hang() {
+    let job = boosting(
+        2,
+        json!({ "num_trees": 1, "max_depth": 2, "guest_only_trees": 0, "min_leaf_rows": 2 }),
+    );
+    let mut world = World::new(files(60, binary));
+    let traffic = world.record();
+    world.succeed(&job);
+    let names: BTreeSet<String> = traffic
+        .lock()
+        .unwrap()
+        .iter()
+        .filter(|sent| !sent.body.is_empty())
+        .map(|sent| sent.name.clone())
+        .collect();
+    assert!(names.len() >= 14, "{names:?}");
+
+    for (name, cut) in names.iter().flat_map(|name| [(name, true), (name, false)]) {
+        let (target, done) = (name.clone(), AtomicBool::new(false));
+        world.tap(move |message| {
+            if message.name != target
+                || message.body.len() < 2
+                || done.swap(true, Ordering::Relaxed)
+            {
+                return;
+            }
+            let at =
+                crypto::Seed::public(5).derive(&target).rng().random_range(0..message.body.len());
+            if cut { message.body.truncate(at) } else { message.body[at] ^= 0x15 }
+        });
+        // A changed bit may be just another valid message. A cut one never is.
+        let results = world.run(|_| &job);
+        assert!(!cut || results.iter().any(Result::is_err), "a cut {name} went unnoticed");
+        if name == "SideSums" && !cut {
+            assert!(
+                results[1]
+                    .as_ref()
+                    .err()
+                    .unwrap()
+                    .to_string()
+                    .contains("its part of the job failed")
+            );
+        }
+    }
+}
+
+#[test]
+fn cancelling_stops_every_party() {
+    let mut world = World::new(files(100, binary));
+    let cancel = world.network.cancel.clone();
+    world.tap(move |message| {
+        if message.name == "Counts" {
+            cancel.cancel();
+        }
+    });
+    assert!(
+        world
+            .fail(&boosting(2, json!({ "num_trees": 10_000 })))
+            .iter()
+            .any(crate::Error::is_cancelled)
+    );
+}

@@ -1,0 +1,223 @@
+//! A plaintext trainer on pooled columns. It tries every split on the rows themselves, with no
+//! histograms, and shares only the bin edges, the draws and the derivatives with the real one.
+
+use std::collections::BTreeMap;
+
+use computing::BLOCK_ROWS;
+use crypto::Seed;
+
+use crate::secureboost::SecureBoost;
+use crate::target::{Objective, Target};
+use crate::testing::NAMES;
+use crate::tree::bins::Bins;
+use crate::tree::gain::NOISE;
+use crate::tree::gradients::{Gh, Scale};
+use crate::tree::rule::{Rule, Split};
+use crate::tree::sampling::{self, RowSample};
+
+/// A category is a whole number n here, and `level(n)` in a file.
+pub(super) struct Column {
+    pub categorical: bool,
+    pub values: Vec<Option<f64>>,
+}
+
+pub(super) fn level(code: f64) -> String {
+    format!("c{code:03}")
+}
+
+/// Rows in the order of their ids. A class's label is its position.
+pub(super) struct Pooled {
+    pub parties: Vec<Vec<Column>>,
+    pub labels: Vec<f64>,
+    pub weights: Vec<f64>,
+    pub base_margins: Option<Vec<f64>>,
+    pub target: Target,
+}
+
+#[derive(Debug)]
+pub(super) enum Node {
+    Leaf(f64),
+    Split { party: usize, split: Split },
+}
+
+pub(super) type Tree = BTreeMap<u32, Node>;
+
+/// The trees, and the margins of all rows after the last.
+pub(super) fn train(data: &Pooled, params: &SecureBoost, seed: u64) -> (Vec<Tree>, Vec<f64>) {
+    let (rows, width) = (data.labels.len(), data.target.width());
+    let mut margins = data.base_margins.clone().unwrap_or_else(|| base(data).repeat(rows));
+    let mut trees = Vec::new();
+    for round in 0..params.num_trees {
+        let before = margins.clone();
+        for output in 0..width {
+            let path =
+                ["secureboost".into(), format!("tree {}", round + 1), format!("output {output}")];
+            let seed = path.iter().fold(Seed::public(seed), |seed, part| seed.derive(part));
+
+            let mut exact = vec![None; rows];
+            for (block, exact) in exact.chunks_mut(BLOCK_ROWS).enumerate() {
+                for at in RowSample::new(&seed, params.subsample).rows(block as u64, exact.len()) {
+                    let row = block * BLOCK_ROWS + at as usize;
+                    let (g, h) = data.target.derivatives(
+                        &before[row * width..][..width],
+                        data.labels[row],
+                        output,
+                    );
+                    exact[at as usize] = Some((g * data.weights[row], h * data.weights[row]));
+                }
+            }
+            let largest =
+                |of: fn(&(f64, f64)) -> f64| exact.iter().flatten().map(of).fold(0.0, f64::max);
+            let scale = Scale::fitting(largest(|gh| gh.0.abs()), largest(|gh| gh.1));
+
+            let parties = if round < params.guest_only_trees { 1 } else { data.parties.len() };
+            let mut columns = Vec::new();
+            for (party, all) in data.parties.iter().enumerate().take(parties) {
+                let chosen = sampling::columns(
+                    &seed,
+                    NAMES[party],
+                    all.len(),
+                    params.subsample_feature_rate,
+                );
+                let kept = all.iter().enumerate().filter(|&(index, _)| chosen[index]);
+                columns.extend(
+                    kept.map(|(index, column)| {
+                        (party, index, column, edges(column, params.max_bin))
+                    }),
+                );
+            }
+            let gradients = exact.iter().map(|gh| gh.map(|gh| scale.round(gh))).collect();
+            let mut tree = Tree::new();
+            let add = &mut |row: usize, value: f64| margins[row * width + output] += value;
+            Growth { params, scale, gradients, columns }.grow(
+                1,
+                (0..rows).collect(),
+                &mut tree,
+                add,
+            );
+            trees.push(tree);
+        }
+    }
+    (trees, margins)
+}
+
+fn base(data: &Pooled) -> Vec<f64> {
+    let mean = |of: &dyn Fn(f64) -> f64| {
+        data.labels.iter().zip(&data.weights).map(|(&y, w)| of(y) * w).sum::<f64>()
+            / data.weights.iter().sum::<f64>()
+    };
+    let log_share = |class: usize| mean(&|y| f64::from(y as usize == class)).ln();
+    match data.target.objective {
+        Objective::Binary => vec![log_share(1) - log_share(0)],
+        Objective::Multiclass => (0..data.target.width()).map(log_share).collect(),
+        Objective::Regression => vec![mean(&|y| y)],
+    }
+}
+
+fn edges(column: &Column, max_bin: u32) -> Vec<f64> {
+    let mut values: Vec<f64> = column.values.iter().flatten().copied().collect();
+    values.sort_by(f64::total_cmp);
+    let counted: Vec<_> =
+        values.chunk_by(|a, b| a == b).map(|run| (run[0], run.len() as u64)).collect();
+    Bins::fit(&counted, 0, column.categorical, max_bin as usize).edges
+}
+
+fn goes_left(rule: &Rule<String>, value: Option<f64>) -> bool {
+    match (rule, value) {
+        (Rule::AtMostOrMissing(_), None) => true,
+        (_, None) => false,
+        (Rule::AtMost(edge) | Rule::AtMostOrMissing(edge), Some(value)) => value <= *edge,
+        (Rule::Is(name), Some(code)) => level(code) == *name,
+        (Rule::Present, Some(_)) => true,
+    }
+}
+
+/// The rules worth trying on a node's values, in the order that wins ties.
+fn rules(column: &Column, edges: &[f64], values: &[Option<f64>], min: usize) -> Vec<Rule<String>> {
+    let count =
+        |rule: &Rule<String>| values.iter().filter(|&&value| goes_left(rule, value)).count();
+    let (all, present) = (values.len(), count(&Rule::Present));
+    if column.categorical {
+        let levels =
+            edges.iter().map(|&code| Rule::Is(level(code))).map(|rule| (count(&rule), rule));
+        let mut kept: Vec<_> = levels
+            .chain([(all - present, Rule::Present)])
+            .filter(|(rows, _)| *rows >= min && all - rows >= min)
+            .collect();
+        let rest = all - kept.iter().map(|(rows, _)| rows).sum::<usize>();
+        if rest > 0 && rest < min && !kept.is_empty() {
+            kept.remove((0..kept.len()).min_by_key(|&index| kept[index].0).unwrap());
+        }
+        return kept.into_iter().map(|(_, rule)| rule).collect();
+    }
+    let both_ways = all - present >= min;
+    let (mut rules, mut last) = (Vec::new(), 0);
+    for &edge in edges {
+        let left = count(&Rule::AtMost(edge));
+        if left - last >= min && if both_ways { present } else { all } - left >= min {
+            rules.push(Rule::AtMost(edge));
+            rules.extend(both_ways.then_some(Rule::AtMostOrMissing(edge)));
+            last = left;
+        }
+    }
+    rules.extend((both_ways && present >= min).then_some(Rule::Present));
+    rules
+}
+
+struct Growth<'a> {
+    params: &'a SecureBoost,
+    scale: Scale,
+    /// None outside the sample.
+    gradients: Vec<Option<Gh>>,
+    /// Party, position, values and edges.
+    columns: Vec<(usize, usize, &'a Column, Vec<f64>)>,
+}
+
+impl Growth<'_> {
+    fn grow(&self, id: u32, rows: Vec<usize>, tree: &mut Tree, add: &mut impl FnMut(usize, f64)) {
+        let sampled: Vec<usize> =
+            rows.iter().copied().filter(|&row| self.gradients[row].is_some()).collect();
+        let (weight, score, _) = self.fit(&sampled);
+        let mut best = None;
+        let mut to_beat = self.params.min_impurity_split;
+        for (party, index, column, edges) in
+            self.columns.iter().filter(|_| id.ilog2() < self.params.max_depth)
+        {
+            let values: Vec<_> = sampled.iter().map(|&row| column.values[row]).collect();
+            for rule in rules(column, edges, &values, self.params.min_leaf_rows as usize) {
+                let (left, right): (Vec<_>, Vec<_>) =
+                    sampled.iter().partition(|&&row| goes_left(&rule, column.values[row]));
+                let (left, right) = (self.fit(&left), self.fit(&right));
+                let gain = left.1 + right.1 - score;
+                if left.2.min(right.2) >= self.params.min_child_weight
+                    && gain > to_beat.max(NOISE * (left.1 + right.1))
+                {
+                    (to_beat, best) =
+                        (gain, Some((*party, column, Split { column: *index, left: rule })));
+                }
+            }
+        }
+        let Some((party, column, split)) = best else {
+            let value = self.params.learning_rate * weight;
+            rows.into_iter().for_each(|row| add(row, value));
+            tree.insert(id, Node::Leaf(value));
+            return;
+        };
+        let (left, right) =
+            rows.into_iter().partition(|&row| goes_left(&split.left, column.values[row]));
+        tree.insert(id, Node::Split { party, split });
+        self.grow(2 * id, left, tree, add);
+        self.grow(2 * id + 1, right, tree, add);
+    }
+
+    /// The best constant for some rows, its score, and their Hessian.
+    fn fit(&self, rows: &[usize]) -> (f64, f64, f64) {
+        let sum = rows.iter().fold(Gh::default(), |sum, &row| sum + self.gradients[row].unwrap());
+        let (g, h) = self.scale.value(sum);
+        let shrunk = g - g.clamp(-self.params.l1, self.params.l1);
+        match h + self.params.l2 {
+            0.0 => (0.0, 0.0, h),
+            below => (-shrunk / below, shrunk * shrunk / below, h),
+        }
+    }
+}
