@@ -33,7 +33,7 @@ pub(crate) fn run() -> Result<Report> {
     let members = [("guest", "diagnoses".to_owned()), ("host", "more measurements".to_owned())];
     let fleet = Fleet::start(&members, Resources::default())?;
     for (party, file) in fleet.parties.iter().zip([GUEST, HOST]) {
-        party.upload(&ReadOptions::default(), file)?;
+        party.upload(&ReadOptions::default(), file.to_owned())?;
     }
     note("\nTraining together, under encryption:");
     let together = fleet.run(&jobs::job(&parties, plan.clone())?)?;

@@ -73,7 +73,10 @@ fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => {
-            return console::usage(&error, std::env::args_os().any(|argument| argument == "--json"));
+            return console::usage(
+                &error,
+                std::env::args_os().any(|argument| argument == "--json"),
+            );
         }
     };
     let json = cli.json;

@@ -108,7 +108,7 @@ impl Step {
             left.map(|left| format!(", about {} left", HumanDuration(left))).unwrap_or_default();
         self.bar.set_length(total);
         self.bar.set_position(done);
-        if self.bar.is_hidden() && self.last_line.elapsed() >= LINE_EVERY {
+        if self.bar.is_hidden() && done < total && self.last_line.elapsed() >= LINE_EVERY {
             console::note(&format!("{}: {done} of {total}{left}", self.bar.prefix()));
             self.last_line = Instant::now();
         }

@@ -10,11 +10,10 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, anyhow, bail};
 use dataset::ReadOptions;
 use federated_ml::Job;
-use reqwest::blocking::Body;
 use serde_json::{Value, json};
 
 use crate::cleanup::{Process, Scratch};
-use crate::client::Client;
+use crate::client::{Client, Upload};
 use crate::console::{self, Failure, items, show};
 use crate::remote::data;
 use crate::server::{DISPOSABLE, Resources};
@@ -71,7 +70,7 @@ impl Party {
     }
 
     /// Stores the party's table, and says what was read.
-    pub(crate) fn upload(&self, options: &ReadOptions, body: impl Into<Body>) -> Result<Value> {
+    pub(crate) fn upload(&self, options: &ReadOptions, body: impl Into<Upload>) -> Result<Value> {
         let table = self
             .client
             .add_table(TABLE, &read_flags::query(options), body)

@@ -30,7 +30,8 @@ pub(super) fn upload(
     let all = share_out(given, trained, sources.len(), |file, column| sources[file].1.has(column))?;
 
     let mut members = Vec::new();
-    for ((party, (path, _)), mut read) in fleet.parties.iter().zip(&sources).zip(all) {
+    for ((party, (path, header)), mut read) in fleet.parties.iter().zip(&sources).zip(all) {
+        read.label = read.label.filter(|label| label != NO_LABEL || header.has("y"));
         let table = party.upload(&read, files::open(path)?)?;
         if members.is_empty() {
             read.label = Some(table["label"]["name"].as_str().unwrap_or(NO_LABEL).to_owned());

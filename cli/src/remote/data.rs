@@ -41,10 +41,9 @@ impl Command {
             Command::Add { name, file, read } => {
                 let (query, origin) =
                     (read_flags::query(&(*read).into()), file.display().to_string());
-                // The body has no stated length, since the file may be a pipe.
-                let body = reqwest::blocking::Body::new(files::open(&file)?);
-                let table =
-                    client.add_table(&name, &query, body).with_context(|| origin.clone())?;
+                let table = client
+                    .add_table(&name, &query, files::open(&file)?)
+                    .with_context(|| origin.clone())?;
                 warn_of_notes(&table, &origin);
                 let text = format!(
                     "Stored version {} of the table {name}: {}.",

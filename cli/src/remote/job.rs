@@ -80,10 +80,7 @@ impl Command {
                 Ok(Report::new(job, text))
             }
             Command::Logs(Id { id }) => {
-                let text = client
-                    .download(&["jobs", &id, "logs"])?
-                    .text()
-                    .context("cannot read the log")?;
+                let text = client.download(&["jobs", &id, "logs"])?.text()?;
                 Ok(Report::new(json!({ "text": text }), text))
             }
             Command::Output { id, step, out } => {

@@ -6,13 +6,13 @@ pub(crate) mod job;
 pub(crate) mod model;
 pub(crate) mod peer;
 
-use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
+use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::client::Client;
+use crate::client::{Client, Download};
 use crate::console::{self, Report, items, show, table};
 use crate::files;
 
@@ -49,7 +49,7 @@ fn field(item: &Value, name: &str) -> String {
 }
 
 /// Puts a download in the file `out`, or else on standard output.
-fn save(mut content: impl Read, out: Option<&Path>, json: bool) -> Result<Report> {
+fn save(mut content: Download, out: Option<&Path>, json: bool) -> Result<Report> {
     if let Some(out) = out {
         files::check_out(out, &[])?;
         files::write(out, content)?;
@@ -57,8 +57,7 @@ fn save(mut content: impl Read, out: Option<&Path>, json: bool) -> Result<Report
         return Ok(Report::new(json!({ "out": out }), format!("Wrote {out}.")));
     }
     if json {
-        let text = io::read_to_string(content).context("cannot read the server's answer")?;
-        return Ok(Report::new(json!({ "text": text }), ""));
+        return Ok(Report::new(json!({ "text": content.text()? }), ""));
     }
     let mut stdout = io::stdout();
     console::unless_closed(if stdout.is_terminal() {

@@ -57,8 +57,9 @@ impl Command {
                 super::save(client.download(&["models", &id, "export"])?, out.as_deref(), json)
             }
             Command::Import { file } => {
-                let body = reqwest::blocking::Body::new(files::open(&file)?);
-                let model = client.post(&["models"], body).context(file.display().to_string())?;
+                let model = client
+                    .post(&["models"], files::open(&file)?)
+                    .context(file.display().to_string())?;
                 let text = format!("Imported the model {}.", show(&model["id"]));
                 Ok(Report::new(model, text))
             }
