@@ -109,6 +109,15 @@ fn rerandomise(bencher: Bencher, count: usize) {
 }
 
 /// An item is one ciphertext, full of values.
+#[divan::bench(sample_count = 10)]
+fn compress_and_rerandomise(bencher: Bencher) {
+    let (public, sums) = (KEY.public(), accepted(8 * KEY.public().slots(SLOT_BITS)));
+    bencher
+        .counter(8usize)
+        .bench(|| public.compress_and_rerandomise(&sums, SLOT_BITS, &Seed::fresh()));
+}
+
+/// An item is one ciphertext, full of values.
 #[divan::bench(args = [1, 8], sample_count = 10)]
 fn decrypt(bencher: Bencher, count: usize) {
     let public = KEY.public();
@@ -133,8 +142,7 @@ fn tree(bencher: Bencher) {
         (0..5).for_each(|_| divan::black_box_drop(public.subtract(&bins, &bins).unwrap()));
         (0..6).for_each(|_| divan::black_box_drop(public.running_sums(&bins, &columns)));
         for _ in 0..30 {
-            let packed = public.compress(&candidates, SLOT_BITS);
-            let sealed = public.rerandomise(&packed, &Seed::fresh());
+            let sealed = public.compress_and_rerandomise(&candidates, SLOT_BITS, &Seed::fresh());
             divan::black_box(KEY.decrypt(&sealed, SLOT_BITS, candidates.len()).unwrap());
         }
     });

@@ -81,3 +81,59 @@ fn multiply(mut points: Vec<RistrettoPoint>, scalar: &Scalar) -> Vec<Point> {
     }
     RistrettoPoint::double_and_compress_batch(&points).iter().map(|point| point.0).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::arithmetic::tests::seeded;
+
+    fn key(number: u64) -> BlindingKey {
+        BlindingKey::new(&Seed::public(number))
+    }
+
+    proptest! {
+        #![proptest_config(seeded(32))]
+
+        #[test]
+        fn tags_match_exactly_where_ids_do(a: u64, b: u64, ids in vec(vec(0..2u8, 0..3), 0..9)) {
+            let (a, b) = (key(a), key(b));
+            let obtained = a.unblind(&b.reblind(&a.blind(&ids)).unwrap()).unwrap();
+            prop_assert_eq!(obtained.len(), ids.len());
+            for (id, tag) in ids.iter().zip(&obtained) {
+                for (other, other_tag) in ids.iter().zip(b.tags(&ids)) {
+                    prop_assert_eq!(*tag == other_tag, id == other);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_blinded_id_is_the_key_times_its_hash() {
+        let expected = (hash_to_curve(b"id") * *key(1).scalar()).compress().0;
+        assert_eq!(key(1).blind(&["id"]), [expected]);
+    }
+
+    #[test]
+    fn each_key_gives_other_tags_and_survives_being_stored() {
+        let tags: HashSet<_> = (0..10).flat_map(|number| key(number).tags(&["id"])).collect();
+        assert_eq!(tags.len(), 10);
+        let stored = postcard::to_stdvec(&key(1)).unwrap();
+        let read: BlindingKey = postcard::from_bytes(&stored).unwrap();
+        assert_eq!(read.tags(&["id"]), key(1).tags(&["id"]));
+        assert_eq!(format!("{read:?}"), "BlindingKey(Seed(..))");
+    }
+
+    #[test]
+    fn the_identity_and_bytes_off_the_curve_are_refused() {
+        let good = key(1).blind(&["id"])[0];
+        for bad in [[0; 32], [1; 32], [255; 32]] {
+            assert_eq!(key(2).reblind(&[good, bad]), Err(Error::Point));
+            assert_eq!(key(2).unblind(&[bad, good]), Err(Error::Point));
+        }
+    }
+}

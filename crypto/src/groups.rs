@@ -40,3 +40,23 @@ impl Groups {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn groups_come_back_as_pushed() {
+        let mut groups = Groups::default();
+        let lists: [&[u32]; 4] = [&[], &[3, 1, 3], &[], &[0]];
+        lists.iter().for_each(|list| groups.push(list.iter().copied()));
+        assert_eq!(groups.iter().collect::<Vec<_>>(), lists);
+        assert_eq!(groups.len(), 4);
+    }
+
+    #[test]
+    fn bounds_outside_the_members_give_empty_groups() {
+        let groups = Groups { ends: vec![2, 1, 9], members: vec![5, 6] };
+        assert_eq!(groups.iter().collect::<Vec<_>>(), [&[5, 6][..], &[], &[]]);
+    }
+}

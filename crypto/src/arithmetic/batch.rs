@@ -142,11 +142,11 @@ impl Pair {
     /// Becomes the pair at a secret index. Every one of them is read.
     pub(super) fn select<const N: usize>(&mut self, pairs: &[Self; N], index: u64) {
         let masks: [u64; N] = std::array::from_fn(|entry| mask_if(entry, index));
-        let lows = (&mut self.low, pairs.each_ref().map(|pair| &pair.low.rows));
-        let highs = (&mut self.high, pairs.each_ref().map(|pair| &pair.high.rows));
+        let lows = (&mut self.low, pairs.each_ref().map(|pair| &*pair.low.rows));
+        let highs = (&mut self.high, pairs.each_ref().map(|pair| &*pair.high.rows));
         for (digit, candidates) in [lows, highs] {
             for (limb, row) in digit.rows.iter_mut().enumerate() {
-                let merge = |row: Row, (rows, mask): (&&Box<[Row]>, &u64)| {
+                let merge = |row: Row, (rows, mask): (&&[Row], &u64)| {
                     Row(std::array::from_fn(|lane| row.0[lane] | rows[limb].0[lane] & mask))
                 };
                 *row = candidates.iter().zip(&masks).fold(Row::default(), merge);

@@ -13,6 +13,8 @@ mod modulus;
 mod portable;
 mod power;
 mod ring;
+#[cfg(test)]
+pub(crate) mod tests;
 
 use std::sync::LazyLock;
 

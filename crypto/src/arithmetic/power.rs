@@ -21,22 +21,34 @@ impl Ring<'_> {
     }
 
     /// Raises `x` to an exponent that anyone may know, by sliding windows. `x` may be secret.
-    pub(crate) fn public_power(&mut self, x: &Pair, exponent: &BoxedUint) -> Pair {
+    ///
+    /// For each bit of the exponent, `rider` may give a residue, which joins the product raised to
+    /// 2^bit. It shares the squarings, so it costs one multiplication.
+    pub(crate) fn public_power(
+        &mut self,
+        x: &Pair,
+        exponent: &BoxedUint,
+        rider: impl Fn(usize) -> Option<Pair>,
+    ) -> Pair {
         const WINDOW: usize = 6;
         let mut square = x.clone();
         self.square(&mut square);
         let odd_powers = self.progression(x.clone(), &square, 1 << (WINDOW - 1));
+
+        // Each window begins at a set bit, so its value is odd.
+        let mut windows = vec![None; exponent.bit_width_vartime() as usize];
+        let mut bit = 0;
+        while bit < windows.len() {
+            let window = field(exponent.as_words(), bit, WINDOW) as usize;
+            windows[bit] = (window % 2 == 1).then(|| &odd_powers[window / 2]);
+            bit += if window % 2 == 1 { WINDOW } else { 1 };
+        }
         let mut result = self.modulus.one(x.used());
-        let mut left = exponent.bit_width_vartime() as usize;
-        while left > 0 {
-            let width = if exponent.bit_vartime(left as u32 - 1) { WINDOW.min(left) } else { 1 };
-            let window = field(exponent.as_words(), left - width, width);
-            let zeros = if window == 0 { 0 } else { window.trailing_zeros() as usize };
-            (zeros..width).for_each(|_| self.square(&mut result));
-            if window != 0 {
-                self.multiply(&mut result, &odd_powers[(window >> zeros) as usize / 2]);
+        for (bit, window) in windows.into_iter().enumerate().rev() {
+            self.square(&mut result);
+            for factor in window.into_iter().chain(&rider(bit)) {
+                self.multiply(&mut result, factor);
             }
-            left -= width - zeros;
         }
         result
     }

@@ -104,7 +104,9 @@ impl<'a> Ring<'a> {
     /// The residues as numbers below m².
     pub(crate) fn export(&mut self, mut x: Pair) -> Vec<BoxedUint> {
         self.scale(&mut x, &self.modulus.unit);
-        let digit = |batch: &Batch, lane| Zeroizing::new(batch.number(lane, self.modulus.bits()));
+        // The high digit can be as large as m + 1.
+        let bits = self.modulus.bits() + 64;
+        let digit = |batch: &Batch, lane| Zeroizing::new(batch.number(lane, bits));
         let number = |lane| self.modulus.join(&digit(&x.low, lane), &digit(&x.high, lane));
         (0..x.used()).map(number).collect()
     }

@@ -68,13 +68,15 @@ impl Ciphertexts {
         key.back_end.load(std::array::from_fn(record), pair);
     }
 
-    /// The ciphertexts in order, eight at a time.
+    /// The ciphertexts from `start` on, as many as there are lanes.
+    pub(super) fn pair(&self, key: &PublicKey, start: usize) -> Pair {
+        let mut pair = key.n.one(LANES.min(self.len() - start));
+        self.load(key, |lane| start + lane, &mut pair);
+        pair
+    }
+
     pub(super) fn pairs(&self, key: &PublicKey) -> impl Iterator<Item = Pair> {
-        (0..self.len()).step_by(LANES).map(move |start| {
-            let mut pair = key.n.one(LANES.min(self.len() - start));
-            self.load(key, |lane| start + lane, &mut pair);
-            pair
-        })
+        (0..self.len()).step_by(LANES).map(move |start| self.pair(key, start))
     }
 
     pub(super) fn set_pair(&mut self, start: usize, pair: &Pair) {

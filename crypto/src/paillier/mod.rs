@@ -15,7 +15,7 @@
 //! groups.push([0, 1]);
 //! groups.push([0, 2]);
 //! let sums = public.sum_groups(&public.accept(&sent)?, &groups);
-//! let returned = public.rerandomise(&public.compress(&sums, 32), &Seed::fresh());
+//! let returned = public.compress_and_rerandomise(&sums, 32, &Seed::fresh());
 //!
 //! assert_eq!(secret.decrypt(&returned, 32, 2)?, [-2, 16]);
 //! # Ok::<(), cofit_crypto::Error>(())
@@ -33,6 +33,8 @@ mod public;
 mod reference;
 mod secret;
 mod sums;
+#[cfg(test)]
+mod tests;
 
 pub use ciphertexts::{Ciphertexts, Sealed};
 pub use public::PublicKey;

@@ -2,9 +2,9 @@
 
 use crypto_bigint::{BoxedUint, Resize};
 
-use super::{Ciphertexts, PublicKey};
-use crate::arithmetic::LANES;
-use crate::{Error, Result};
+use super::{Ciphertexts, PublicKey, Sealed};
+use crate::arithmetic::{LANES, Pair};
+use crate::{Error, Result, Seed};
 
 pub(super) fn check_slot_bits(slot_bits: u32) -> Result<()> {
     (1..i128::BITS).contains(&slot_bits).then_some(()).ok_or(Error::SlotBits(slot_bits))
@@ -27,15 +27,7 @@ impl PublicKey {
         }
         let mut ring = self.ring();
         for start in (0..packed.len()).step_by(LANES) {
-            let used = LANES.min(packed.len() - start);
-            let values_in = |slot: usize| {
-                let mut values = self.n.one(used);
-                let indices = (start * slots + slot..len).step_by(slots);
-                for (lane, index) in indices.take(used).enumerate() {
-                    values.load(lane, ciphertexts.0.get(index, self.n.record_bytes()));
-                }
-                values
-            };
+            let values_in = |slot| self.values_in(ciphertexts, slots, start, slot);
             // Horner's rule. Squaring a ciphertext doubles its plaintext.
             let top = slots.min(len - start * slots) - 1;
             let mut sums = values_in(top);
@@ -46,6 +38,42 @@ impl PublicKey {
             packed.set_pair(start, &sums);
         }
         packed
+    }
+
+    /// [`compress`](Self::compress), then [`rerandomise`](Self::rerandomise), with the same result
+    /// for the price of the latter: the shifts ride on the squarings of rⁿ.
+    pub fn compress_and_rerandomise(
+        &self,
+        ciphertexts: &Ciphertexts,
+        slot_bits: u32,
+        seed: &Seed,
+    ) -> Sealed {
+        if check_slot_bits(slot_bits).is_err() {
+            return self.rerandomise(&self.compress(ciphertexts, slot_bits), seed);
+        }
+        let (slots, slot_bits) = (self.slots(slot_bits), slot_bits as usize);
+        self.seal_with_noise(ciphertexts.len().div_ceil(slots), seed, |start, bit| {
+            let slot = bit / slot_bits;
+            let begins =
+                bit % slot_bits == 0 && slot < slots.min(ciphertexts.len() - start * slots);
+            begins.then(|| self.values_in(ciphertexts, slots, start, slot))
+        })
+    }
+
+    /// What goes in one slot of each compressed ciphertext from `start` on. Past the end it is zero.
+    fn values_in(
+        &self,
+        ciphertexts: &Ciphertexts,
+        slots: usize,
+        start: usize,
+        slot: usize,
+    ) -> Pair {
+        let mut values = self.n.one(LANES.min(ciphertexts.len().div_ceil(slots) - start));
+        let indices = (start * slots + slot..ciphertexts.len()).step_by(slots);
+        for (lane, index) in indices.take(LANES).enumerate() {
+            values.load(lane, ciphertexts.0.get(index, self.n.record_bytes()));
+        }
+        values
     }
 
     /// The `count` values in a plaintext, which must hold nothing else.

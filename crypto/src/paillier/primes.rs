@@ -80,3 +80,42 @@ fn primitive_root(p: &BoxedUint, factors: &[BoxedUint], rng: &mut impl CryptoRng
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Seed;
+
+    #[test]
+    fn trial_division_finds_each_prime_factor_once() {
+        assert_eq!(prime_factors(2), [2]);
+        assert_eq!(prime_factors(2 * 2 * 3 * 3 * 3 * 49), [2, 3, 7]);
+        assert_eq!(prime_factors(2 * 65_521 * 65_521), [2, 65_521]);
+        assert_eq!(prime_factors(2 * 4_294_967_291), [2, 4_294_967_291]);
+    }
+
+    #[test]
+    fn a_primitive_root_reaches_every_residue() {
+        // Only 48 of the 210 residues modulo 211 are primitive roots.
+        let (p, factors) = (BoxedUint::from(211u8), [2u8, 3, 5, 7].map(BoxedUint::from));
+        for number in 0..50 {
+            let root = primitive_root(&p, &factors, &mut Seed::public(number).rng()).as_words()[0];
+            let mut powers = std::iter::successors(Some(root), |power| Some(power * root % 211));
+            assert_eq!(powers.position(|power| power <= 1), Some(209));
+        }
+    }
+
+    #[test]
+    fn a_prime_is_one_more_than_a_small_multiple_of_a_large_prime() {
+        for number in 0..8 {
+            let prime = Prime::generate(128, &mut Seed::public(number).rng());
+            let words = prime.value.as_words();
+            let p = u128::from(words[0]) | u128::from(words[1]) << 64;
+            assert!(is_prime(Flavor::Any, &prime.value) && p >> 126 == 3);
+            // The large prime is the first thing drawn.
+            let large: BoxedUint = random_prime(&mut Seed::public(number).rng(), Flavor::Any, 96);
+            let large = u128::from(large.as_words()[0]) | u128::from(large.as_words()[1]) << 64;
+            assert!((p - 1).is_multiple_of(2 * large) && (p - 1) / (2 * large) < 1 << 32);
+        }
+    }
+}

@@ -10,7 +10,7 @@ use zeroize::Zeroizing;
 
 use super::ciphertexts::Records;
 use super::{Ciphertexts, KEY_BITS, Sealed};
-use crate::arithmetic::{self, BackEnd, LANES, Modulus, Ring};
+use crate::arithmetic::{self, BackEnd, LANES, Modulus, Pair, Ring};
 use crate::{Error, Result, Seed};
 
 /// The modulus n, which is enough to add ciphertexts. A clone is cheap.
@@ -50,17 +50,28 @@ impl PublicKey {
     /// Multiplies each ciphertext by a fresh rⁿ, after which it shows nothing but its plaintext,
     /// even to the key's owner. The seed must be secret and used once.
     pub fn rerandomise(&self, ciphertexts: &Ciphertexts, seed: &Seed) -> Sealed {
+        let rider = |start, bit| (bit == 0).then(|| ciphertexts.pair(self, start));
+        self.seal_with_noise(ciphertexts.len(), seed, rider)
+    }
+
+    /// `len` ciphertexts, each a fresh rⁿ times its riders (see [`Ring::public_power`]). `rider`
+    /// is given the index of the first lane's ciphertext, and a bit of n.
+    pub(super) fn seal_with_noise(
+        &self,
+        len: usize,
+        seed: &Seed,
+        rider: impl Fn(usize, usize) -> Option<Pair>,
+    ) -> Sealed {
         let (mut ring, mut rng) = (self.ring(), seed.rng());
-        let mut numbers = Vec::with_capacity(ciphertexts.len());
-        for mut pair in ciphertexts.pairs(self) {
+        let numbers = (0..len).step_by(LANES).flat_map(|start| {
             // rⁿ depends only on r modulo n, which a draw of twice the length leaves uniform.
             let draw = |_| BoxedUint::random_bits(&mut rng, 2 * self.bits());
-            let r = ring.import(&Zeroizing::new((0..pair.used()).map(draw).collect::<Vec<_>>()));
-            let noise = ring.public_power(&r, self.n.value());
-            ring.multiply(&mut pair, &noise);
-            numbers.extend(ring.export(pair));
-        }
-        self.seal(numbers.into_iter(), ciphertexts.len())
+            let r = Zeroizing::new((start..len).take(LANES).map(draw).collect::<Vec<_>>());
+            let r = ring.import(&r);
+            let product = ring.public_power(&r, self.n.value(), |bit| rider(start, bit));
+            ring.export(product)
+        });
+        self.seal(numbers, len)
     }
 
     pub(super) fn ring(&self) -> Ring<'_> {

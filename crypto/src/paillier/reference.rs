@@ -26,7 +26,7 @@ fn agrees(key: &SecretKey, seed: &Seed) -> Option<bool> {
     let packed = values.iter().rev().fold(Integer::zero(), |sum, &v| sum * &shift + signed(v));
 
     let accepted = public.accept(&key.encrypt(&values, &seed.derive("encrypt"))).ok()?;
-    let ours = public.rerandomise(&public.compress(&accepted, SLOT_BITS), &seed.derive("noise"));
+    let ours = public.compress_and_rerandomise(&accepted, SLOT_BITS, &seed.derive("noise"));
     let read_by_them = theirs.decrypt(&from_sealed(key, &ours, 0)).ok()?;
 
     let nonce = integer(&BoxedUint::random_bits(&mut rng, public.bits() - 1));

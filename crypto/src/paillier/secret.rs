@@ -17,7 +17,7 @@ use crate::{Error, Result, Seed};
 
 /// Values encrypted together: enough to spread the cost of fetching the tables, and few enough to
 /// stay in the cache.
-const STRIDE: usize = 32 * LANES;
+const STRIDE: usize = 64 * LANES;
 
 /// The keys in use, by the hash of their bytes. A key that comes back from its bytes, as a kernel's
 /// parameter does for every task, shares the tables of the original. None is kept alive from here.
