@@ -132,18 +132,23 @@ impl Server {
 
         let inside = handle.enter();
         let party = Serving(Party::open(home.clone(), config, peer_port, version)?);
-        let router = rest::router(party.0.clone(), &token);
-        let api_url = answer(api_port, router.clone(), tls.clone())?;
-        // The command line on this machine then needs no trust in any certificate.
-        let local_url = match tls {
-            Some(_) => answer(bind((Ipv4Addr::LOCALHOST, 0).into(), "api")?, router, None)?,
-            None => api_url.clone(),
-        };
-        drop(inside);
-
+        let api_url = url_of(&api_port, tls.is_some())?;
+        let (mut local_url, mut ports) = (api_url.clone(), vec![(api_port, tls.clone())]);
+        if tls.is_some() {
+            // The command line on this machine then needs no trust in any certificate.
+            let local_port = bind((Ipv4Addr::LOCALHOST, 0).into(), "api")?;
+            local_url = url_of(&local_port, false)?;
+            ports.push((local_port, None));
+        }
         let card = &party.0.card;
         let listening = Listening { name: card.name.clone(), peer_url: card.url.clone(), api_url };
+        // This comes first, so that the command line works as soon as /healthz answers.
         let announcement = home.announce(listening.clone(), local_url)?;
+        let router = rest::router(party.0.clone(), &token);
+        for (port, tls) in ports {
+            answer(port, router.clone(), tls)?;
+        }
+        drop(inside);
         Ok(Self {
             listening,
             _announcement: announcement,
@@ -185,12 +190,15 @@ async fn tls(home: &Home, config: &Config) -> Result<RustlsConfig> {
     RustlsConfig::from_pem_file(certificate, key).await.cannot(action)
 }
 
-/// Serves the API on `listener` for as long as the runtime lives, and returns its URL.
-fn answer(listener: TcpListener, router: Router, tls: Option<RustlsConfig>) -> Result<String> {
-    let address = listener.local_addr().cannot("read the operator port")?;
+fn url_of(listener: &TcpListener, tls: bool) -> Result<String> {
+    let scheme = if tls { "https" } else { "http" };
+    Ok(format!("{scheme}://{}", listener.local_addr().cannot("read the operator port")?))
+}
+
+/// Serves the API on `listener` for as long as the runtime lives.
+fn answer(listener: TcpListener, router: Router, tls: Option<RustlsConfig>) -> Result<()> {
     let server = axum_server::from_tcp(listener).cannot("open the operator port")?;
     let service = router.into_make_service();
-    let scheme = if tls.is_some() { "https" } else { "http" };
     tokio::spawn(async move {
         let served = match tls {
             Some(tls) => {
@@ -200,8 +208,8 @@ fn answer(listener: TcpListener, router: Router, tls: Option<RustlsConfig>) -> R
             None => server.acceptor(NoDelayAcceptor).serve(service).await,
         };
         if let Err(error) = served {
-            tracing::error!("the operator port at {address} closed: {error}");
+            tracing::error!("the operator port closed: {error}");
         }
     });
-    Ok(format!("{scheme}://{address}"))
+    Ok(())
 }

@@ -6,13 +6,13 @@
 
 mod batch;
 mod fixed_base;
-#[cfg(target_arch = "x86_64")]
-mod ifma;
 mod inverse;
 mod modulus;
 mod portable;
 mod power;
 mod ring;
+#[cfg(target_arch = "x86_64")]
+mod simd;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -74,17 +74,15 @@ pub(crate) trait BackEnd: Sync {
 pub(crate) fn chosen() -> &'static dyn BackEnd {
     static CHOSEN: LazyLock<&dyn BackEnd> = LazyLock::new(|| {
         let forced = std::env::var_os("COFIT_PORTABLE").is_some_and(|value| value == "1");
-        accelerated().filter(|_| !forced).unwrap_or(&portable::Portable)
+        accelerated().into_iter().next().filter(|_| !forced).unwrap_or(&portable::Portable)
     });
     *CHOSEN
 }
 
 #[cfg(target_arch = "x86_64")]
-fn accelerated() -> Option<&'static dyn BackEnd> {
-    ifma::Ifma::detect()
-}
+use simd::accelerated;
 
 #[cfg(not(target_arch = "x86_64"))]
-fn accelerated() -> Option<&'static dyn BackEnd> {
-    None
+fn accelerated() -> Vec<&'static dyn BackEnd> {
+    Vec::new()
 }

@@ -13,14 +13,12 @@ use crate::Seed;
 
 /// The back ends that this processor can run, the portable one first.
 pub(crate) fn back_ends() -> Vec<&'static dyn BackEnd> {
-    if accelerated().is_none() {
+    let present: Vec<_> = accelerated().iter().map(|back_end| back_end.name()).collect();
+    for absent in ["ifma", "avx512", "avx2"].iter().filter(|name| !present.contains(name)) {
         // The test harness captures `eprintln!`, but not this.
         let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        writeln!(
-            std::io::stderr(),
-            "no AVX-512 IFMA here: {test} covers only the portable back end"
-        )
-        .unwrap();
+        writeln!(std::io::stderr(), "this processor has no {absent}: {test} leaves it out")
+            .unwrap();
     }
     [&Portable as &dyn BackEnd].into_iter().chain(accelerated()).collect()
 }

@@ -43,7 +43,7 @@ pub use secret::SecretKey;
 /// The sizes of key on offer.
 const KEY_BITS: [u32; 2] = [2048, 3072];
 
-/// The arithmetic in use: "ifma" (AVX-512) or "portable". `COFIT_PORTABLE=1` forces the latter.
+/// The arithmetic in use: "ifma", "avx512", "avx2" or "portable". `COFIT_PORTABLE=1` forces the last.
 pub fn back_end() -> &'static str {
     crate::arithmetic::chosen().name()
 }

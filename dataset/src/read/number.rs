@@ -65,20 +65,6 @@ pub(super) fn parse(text: &str, mark: Mark) -> Option<Number> {
     Some(Number { value: if negative { -size } else { size }, unit })
 }
 
-/// A quick way to read a short number that has only digits, a sign and a decimal comma.
-pub(super) fn with_decimal_comma(text: &str) -> Option<f64> {
-    let mut buffer = [0; 32];
-    let plain = buffer.get_mut(..text.len())?;
-    for (to, byte) in plain.iter_mut().zip(text.bytes()) {
-        *to = match byte {
-            b',' => b'.',
-            b'0'..=b'9' | b'-' => byte,
-            _ => return None,
-        };
-    }
-    fast_float2::parse(plain).ok()
-}
-
 pub(super) fn is_number(text: &str) -> bool {
     parse(text, Mark::Point).or_else(|| parse(text, Mark::Comma)).is_some()
 }

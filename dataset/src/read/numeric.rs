@@ -29,19 +29,14 @@ impl Numeric {
     pub(super) fn plain(&self, cell: &[u8]) -> Option<f64> {
         let value = match self.mark {
             Some(Mark::Point) => fast_float2::parse(cell).ok().filter(|v: &f64| v.is_finite())?,
-            _ => whole_number(cell)?,
+            Some(Mark::Comma) => with_decimal_comma(cell)?,
+            None => whole_number(cell)?,
         };
         (self.bare.is_some() || value == 0.0).then_some(value)
     }
 
     /// Reads any number. One that is in doubt is read as having a decimal part.
     pub(super) fn read(&mut self, name: &str, text: &str, line: u64) -> Result<Option<Number>> {
-        // Where the decimal mark is a comma, this is the common case.
-        if self.mark == Some(Mark::Comma)
-            && let Some(value) = number::with_decimal_comma(text)
-        {
-            return Ok(Some(Number { value, unit: None }));
-        }
         if let Some(mark) = self.mark {
             let number = number::parse(text, mark);
             if number.is_none() && number::parse(text, mark.other()).is_some() {
@@ -124,4 +119,18 @@ fn whole_number(cell: &[u8]) -> Option<f64> {
         |size: i64, byte: &u8| byte.is_ascii_digit().then(|| 10 * size + i64::from(byte - b'0'));
     let size = digits.iter().try_fold(0, push)? as f64;
     Some(if digits.len() < cell.len() { -size } else { size })
+}
+
+/// A short number that has only digits, a sign and a decimal comma.
+fn with_decimal_comma(cell: &[u8]) -> Option<f64> {
+    let mut buffer = [0; 32];
+    let plain = buffer.get_mut(..cell.len())?;
+    for (to, &byte) in plain.iter_mut().zip(cell) {
+        *to = match byte {
+            b',' => b'.',
+            b'0'..=b'9' | b'-' => byte,
+            _ => return None,
+        };
+    }
+    fast_float2::parse(plain).ok()
 }

@@ -1,0 +1,1 @@
+"""What scripts/integration and scripts/bench are made of. Standard library only."""

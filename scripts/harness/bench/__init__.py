@@ -1,0 +1,1 @@
+"""Benchmarks, each a named part that prints one Markdown table."""

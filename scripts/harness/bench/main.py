@@ -1,0 +1,78 @@
+"""Build the release binary, measure it beside other platforms, and print Markdown. Linux only."""
+
+import argparse
+import os
+import platform
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NoReturn
+
+from harness.bench import secureboost
+from harness.bench.part import Setup
+from harness.binary import Cofit, build
+from harness.failure import Failure
+from harness.process import unwind_on_signals
+
+# Each takes a folder to work in, and returns its report.
+PARTS: dict[str, Callable[[Setup, Path], str]] = {
+    "secureboost": secureboost.run,
+}
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", metavar="DATA_DIR", type=Path, help="the data sets")
+    parser.add_argument("--only", choices=PARTS, action="append", help="run this part; may repeat")
+    parser.add_argument("--secretflow", metavar="PYTHON", type=Path, help="its interpreter")
+    parser.add_argument("--trees", type=int, default=5, help="trees to take the mean over (5)")
+    parser.add_argument("--binary", type=Path, help="measure this binary, and build none")
+    parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if not arguments.data.is_dir():
+        parser.error(f"{arguments.data} is not a folder")
+    if arguments.secretflow and not arguments.secretflow.is_file():
+        parser.error(f"there is no interpreter at {arguments.secretflow}")
+    if arguments.trees < 1:
+        parser.error("--trees must be at least 1")
+    return arguments
+
+
+def _start_again_isolated(cofit: Cofit) -> NoReturn:
+    """With only loopback, its byte counter is the parties' alone, and no peer can call out."""
+    inside = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh", sys.executable, *sys.argv]
+    inside += ["--binary", str(cofit.path), "--isolated"]
+    privilege = [] if os.geteuid() == 0 else ["--map-root-user"]
+    os.execvp("unshare", ["unshare", "--net", *privilege, *inside])
+
+
+def _machine() -> str:
+    lines = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
+    facts = {key.strip(): value.strip() for key, _, value in lines}
+    ifma = "with" if "avx512ifma" in facts.get("flags", "").split() else "without"
+    return (
+        f"{len(os.sched_getaffinity(0))} cores of {facts.get('model name', platform.machine())}, "
+        f"{ifma} AVX-512 IFMA. Load before the run: {os.getloadavg()[0]:.1f}."
+    )
+
+
+def main() -> int:
+    """Run the parts, and return the exit status."""
+    arguments = _arguments()
+    unwind_on_signals()
+    try:
+        cofit = Cofit(arguments.binary.resolve()) if arguments.binary else build()
+        if not arguments.isolated:
+            _start_again_isolated(cofit)
+        # Not resolved: a virtual environment's interpreter is a link that must keep its place.
+        secretflow = arguments.secretflow and arguments.secretflow.absolute()
+        setup = Setup(cofit, secretflow, arguments.data.resolve(), arguments.trees)
+        print(_machine(), flush=True)
+        for name in arguments.only or PARTS:
+            with TemporaryDirectory() as work:
+                print(f"\n## {name}\n\n{PARTS[name](setup, Path(work))}", flush=True)
+    except (Failure, OSError) as failure:
+        print(f"error: {failure}", file=sys.stderr)
+        return 1
+    return 0

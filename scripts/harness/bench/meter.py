@@ -1,0 +1,61 @@
+"""Reads what running parties have used. It needs Linux, and a network namespace of their own."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.process import Process
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Counters at one moment, or the difference between two moments."""
+
+    cpu_seconds: float
+    wall_seconds: float
+    bytes_sent: int
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.cpu_seconds - other.cpu_seconds,
+            self.wall_seconds - other.wall_seconds,
+            self.bytes_sent - other.bytes_sent,
+        )
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """What one platform used to train."""
+
+    usage: Usage
+    peak_bytes: list[int]  # The guest's first.
+    auc: float  # On the training rows. It shows that the platforms did the same work.
+
+
+def usage(parties: Sequence[Process]) -> Usage:
+    """The CPU time of the parties and all that they started, the clock, and loopback's bytes."""
+    ticks = sum(ticks for party in parties for _, ticks in _group(party))
+    devices = (line.split(":") for line in Path("/proc/net/dev").read_text().splitlines()[2:])
+    (sent,) = (int(counters.split()[8]) for name, counters in devices if name.strip() == "lo")
+    return Usage(ticks / os.sysconf("SC_CLK_TCK"), time.monotonic(), sent)
+
+
+def peak_bytes(party: Process) -> int:
+    """The most resident memory that the party's processes have had so far."""
+    lines = (
+        line for path, _ in _group(party) for line in (path / "status").read_text().split("\n")
+    )
+    return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM:"))
+
+
+def _group(party: Process) -> Iterator[tuple[Path, int]]:
+    """Each process of the party, with its clock ticks and those of its finished children."""
+    for path in Path("/proc").glob("[0-9]*"):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            # From the state on, as proc(5) lists them. The name before it may hold anything.
+            fields = (path / "stat").read_bytes().rpartition(b")")[2].split()
+            if int(fields[2]) == party.child.pid:
+                yield path, sum(map(int, fields[11:15]))

@@ -1,0 +1,1 @@
+"""Checks of the release binary: the sample jobs, and accuracy on real data."""

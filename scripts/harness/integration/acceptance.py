@@ -1,0 +1,111 @@
+"""Acceptance runs through `cofit local`. A new learner adds a row to CASES."""
+
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.binary import Cofit
+from harness.integration import expect, tables
+from harness.integration.datasets import Dataset, adult, credit, fate
+from harness.integration.expect import Bound
+from harness.integration.metrics import Metric, accuracy, auc, rmse
+
+
+@dataclass(frozen=True)
+class Training:
+    """Train, score the test rows, and hold a metric of the scores to a bound."""
+
+    learner: str
+    data: str
+    files: Dataset
+    settings: str
+    rows: int
+    metric: Metric
+    bound: Bound
+
+    @property
+    def name(self) -> str:
+        """What the report calls it."""
+        return f"{self.learner} on {self.data}"
+
+    def check(self, cofit: Cofit, data: Path, work: Path) -> list[str]:
+        """Make the run, and return what was seen."""
+        files, model, scores = self.files(data, work), work / "model", work / "scores.csv"
+        hosts = _repeated("--host", files.hosts)
+        options = [
+            "--label",
+            files.label,
+            "--out",
+            model,
+            *_repeated("--set", self.settings.split()),
+        ]
+        trained = cofit.run(
+            "local", "train", self.learner, "--guest", files.train, *hosts, *options
+        )
+
+        # The scorer never gets the test labels.
+        test = tables.read(files.test)
+        labels = [row.pop(files.label) for row in test]
+        unlabelled = tables.write(work / "unlabelled.csv", test)
+        cofit.run("local", "predict", model, "--guest", unlabelled, *hosts, "--out", scores)
+        scored = tables.read(scores)
+        return [
+            expect.count("rows trained on", trained["rows"], self.rows),
+            expect.same_ids("scored", tables.ids(scored), tables.ids(test)),
+            self.bound.check(
+                self.metric.__name__, self.metric(list(zip(labels, scored, strict=True)))
+            ),
+        ]
+
+
+@dataclass(frozen=True)
+class Intersection:
+    """Intersect made-up ids, of which half of the smaller side's are common."""
+
+    guest_ids: int
+    host_ids: int
+
+    @property
+    def name(self) -> str:
+        """What the report calls it."""
+        return f"psi of {self.guest_ids:,} ids against {self.host_ids:,}"
+
+    def check(self, cofit: Cofit, _: Path, work: Path) -> list[str]:
+        """Make the run, and return what was seen."""
+        shared = min(self.guest_ids, self.host_ids) // 2
+        draw = random.Random(1)
+        numbers = draw.sample(range(10**12), self.guest_ids + self.host_ids - shared)
+        ids = [f"u{number}" for number in numbers]
+        guest, host = ids[: self.guest_ids], ids[-self.host_ids :]
+        options: list[str | Path] = ["--out", work / "ids.csv"]
+        for role, own in (("guest", guest), ("host", host)):
+            draw.shuffle(own)
+            file = tables.write(work / f"{role}.csv", [{"id": key} for key in own])
+            options += [f"--{role}", file]
+        cofit.run("local", "psi", *options)
+        found = sorted(tables.ids(tables.read(work / "ids.csv")))
+        return [expect.same_ids("common ids", found, sorted(set(guest) & set(host)))]
+
+
+def _repeated(option: str, values: Iterable[str | Path]) -> list[str | Path]:
+    return [word for value in values for word in (option, value)]
+
+
+Case = Training | Intersection
+
+_TREES = "num_trees=30 max_depth=5"
+_SHALLOW = "num_trees=30 max_depth=3 learning_rate=0.1 objective=regression"
+
+# One run for each learner. CI makes these, so together they must stay within a few minutes.
+CASES: list[Case] = [
+    Training("secureboost", "credit", credit, _TREES, 21_000, auc, Bound(at_least=0.780)),
+]
+
+# What --full adds.
+LONG_CASES: list[Case] = [
+    Training("secureboost", "adult", adult, _TREES, 32_561, auc, Bound(at_least=0.918)),
+    Training("secureboost", "vehicle", fate("vehicle_scale"), _TREES, 635, accuracy, Bound(0.69)),
+    Training("secureboost", "student", fate("student"), _SHALLOW, 296, rmse, Bound(at_most=4.7)),
+    Intersection(guest_ids=1_000_000, host_ids=100),
+]

@@ -1,0 +1,40 @@
+"""Expectations. Each returns what it saw, for the report, or raises a Failure."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.failure import Failure
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The range that a figure must lie in."""
+
+    at_least: float = -math.inf
+    at_most: float = math.inf
+
+    def check(self, name: str, value: float) -> str:
+        """Hold a figure to the range. NaN is outside every range."""
+        limits = (("at least", self.at_least), ("at most", self.at_most))
+        wanted = " and ".join(f"{words} {limit}" for words, limit in limits if math.isfinite(limit))
+        seen = f"{name} {value:.4g} ({wanted})"
+        if not self.at_least <= value <= self.at_most:
+            raise Failure(seen)
+        return seen
+
+
+def count(name: str, value: int, expected: int) -> str:
+    """Hold a count to its exact value."""
+    if value != expected:
+        raise Failure(f"{value:,} {name}, where {expected:,} were expected")
+    return f"{value:,} {name}"
+
+
+def same_ids(name: str, found: Sequence[str], expected: Sequence[str]) -> str:
+    """Hold a list of ids to another, order included."""
+    seen = count(name, len(found), len(expected))
+    for row, (got, wanted) in enumerate(zip(found, expected, strict=True), start=1):
+        if got != wanted:
+            raise Failure(f"{name}: row {row} has id {got!r}, where {wanted!r} was expected")
+    return seen

@@ -1,0 +1,80 @@
+"""Real parties on loopback, driven over REST as an analyst's program would."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from http.client import HTTPResponse
+from pathlib import Path
+from typing import Any
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, Request, build_opener
+
+from harness.binary import Cofit
+from harness.failure import Failure
+from harness.process import DEADLINE_SECONDS, Process, running
+
+# The names that the jobs in conf/ use.
+GUEST, GUEST_TABLE = "bank", "customers"
+HOST, HOST_TABLE = "telco", "usage"
+
+_DIRECT = build_opener(ProxyHandler({}))
+
+
+@dataclass(frozen=True)
+class Party:
+    """One running `cofit serve`."""
+
+    process: Process
+    url: str
+    token: str
+
+    def open(self, method: str, route: str, body: bytes | None = None) -> HTTPResponse:
+        """Send a request, and return the answer unread."""
+        headers = {"Authorization": f"Bearer {self.token}"}
+        request = Request(f"{self.url}/api/v1{route}", body, headers, method=method)
+        try:
+            answer: HTTPResponse = _DIRECT.open(request, timeout=DEADLINE_SECONDS)
+        except HTTPError as error:
+            raise Failure(f"{method} {route}: {error.code} {error.read().decode()}") from None
+        except OSError as error:
+            raise Failure(f"{method} {route}: {error}\n{self.process.tail()}") from None
+        return answer
+
+    def call(self, method: str, route: str, body: bytes | None = None) -> Any:
+        """Send a request, and return the answer's JSON."""
+        with self.open(method, route, body) as answer:
+            return json.load(answer)
+
+    def run(self, definition: str) -> Any:
+        """Submit a job, and return it once it has succeeded."""
+        route = "/jobs/" + self.call("POST", "/jobs", definition.encode())["id"]
+        with self.open("GET", f"{route}/events") as events:
+            events.read()  # The stream ends with the job.
+        job = self.call("GET", route)
+        if job["status"] != "succeeded":
+            raise Failure(f"the job is {job['status']}: {job['reason']}")
+        return job
+
+
+@contextmanager
+def _serving(cofit: Cofit, work: Path, name: str) -> Iterator[Party]:
+    home, free_port = work / name, "127.0.0.1:0"
+    cofit.run("init", "--home", home, "--name", name, "--listen", free_port, "--api", free_port)
+    with running([cofit.path, "serve", "--home", home, "--json"], work / f"{name}.log") as process:
+        url = json.loads(process.line())["api_url"]
+        yield Party(process, url, (home / "operator.token").read_text().strip())
+
+
+@contextmanager
+def guest_and_host(
+    cofit: Cofit, work: Path, guest_file: Path, host_file: Path
+) -> Iterator[tuple[Party, Party]]:
+    """Start two parties that know each other. Each has its table, and the host has granted its."""
+    with _serving(cofit, work, GUEST) as guest, _serving(cofit, work, HOST) as host:
+        for party, other in ((guest, host), (host, guest)):
+            party.call("POST", "/peers", json.dumps(other.call("GET", "/card")).encode())
+        guest.call("PUT", f"/tables/{GUEST_TABLE}", guest_file.read_bytes())
+        host.call("PUT", f"/tables/{HOST_TABLE}", host_file.read_bytes())
+        host.call("POST", "/grants", json.dumps({"table": HOST_TABLE, "to": GUEST}).encode())
+        yield guest, host

@@ -1,0 +1,118 @@
+"""One party of SecretFlow's SecureBoost with Paillier, in production mode and without Ray.
+
+scripts/bench runs this twice in SecretFlow's own environment, with a role and a job as JSON.
+The guest prints a line of JSON at each point where the meters are to be read.
+"""
+
+import json
+import logging
+import os
+import sys
+from typing import Any, TextIO
+
+import pandas as pd
+import secretflow as sf
+import spu
+from secretflow.data import FedNdarray, PartitionWay
+from secretflow.ml.boost.sgb_v import Sgb
+from sklearn.metrics import roc_auc_score
+
+
+class Marks(logging.Handler):
+    """Prints marks. SecretFlow's log is what tells that a tree is finished."""
+
+    def __init__(self, out: TextIO) -> None:
+        super().__init__()
+        self.out = out
+
+    def mark(self, name: str, value: object = None) -> None:
+        """Print one mark."""
+        print(json.dumps({name: value}), file=self.out, flush=True)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        """Mark the end of a tree."""
+        if record.getMessage().startswith("epoch "):
+            self.mark("tree")
+
+
+def _aligned(path: str) -> Any:
+    """Both files hold the same ids, so sorting stands in for an intersection."""
+    return pd.read_csv(path).sort_values("id")
+
+
+def _features(path: str) -> Any:
+    return _aligned(path).drop(columns=["id", "y"], errors="ignore").to_numpy()
+
+
+def _labels(path: str) -> Any:
+    return _aligned(path)["y"].to_numpy()
+
+
+def _connect(role: str, job: dict[str, Any]) -> None:
+    parties = {name: {"address": address} for name, address in job["addresses"].items()}
+    sf.init(
+        ray_mode=False,
+        cluster_config={"parties": parties, "self_party": role},
+        # The default, gRPC, listens on every interface whatever address it is given.
+        cross_silo_comm_backend="brpc_link",
+        cross_silo_comm_options={
+            "connect_retry_times": 600,
+            "connect_retry_interval_ms": 100,
+            "recv_timeout_ms": job["timeout_seconds"] * 1000,
+        },
+        logging_level="info",
+    )
+
+
+def _paillier(key_bits: int) -> Any:
+    config = {
+        "sk_keeper": {"party": "guest"},
+        "evaluators": [{"party": "host"}],
+        "he_parameters": {"schema": "zpaillier", "key_pair": {"generate": {"bit_size": key_bits}}},
+        "encoding": {
+            "cleartext_type": "DT_I32",
+            "encoder": "IntegerEncoder",
+            "encoder_args": {"scale": 1},
+        },
+    }
+    return sf.HEU(config, spu.FieldType.FM128)
+
+
+def _train(job: dict[str, Any], marks: Marks) -> None:
+    files, settings = job["files"], job["settings"]
+    guest, host = sf.PYU("guest"), sf.PYU("host")
+    parts = {guest: guest(_features)(files["guest"]), host: host(_features)(files["host"])}
+    labels = guest(_labels)(files["guest"])
+    sf.wait([*parts.values(), labels])
+
+    marks.mark("start", sf.__version__)
+    logging.getLogger().addHandler(marks)
+    parameters = {
+        "num_boost_round": settings["num_trees"],
+        "max_depth": settings["max_depth"],
+        "sketch_eps": 1 / settings["max_bin"],
+        "learning_rate": settings["learning_rate"],
+        "reg_lambda": settings["l2"],
+        "objective": "logistic",
+        # Otherwise the first tree uses no encryption.
+        "first_tree_with_label_holder_feature": False,
+    }
+    x = FedNdarray(parts, PartitionWay.VERTICAL)
+    y = FedNdarray({guest: labels}, PartitionWay.VERTICAL)
+    model = Sgb(_paillier(settings["key_bits"])).train(parameters, x, y)
+    marks.mark("auc", float(sf.reveal(guest(roc_auc_score)(labels, model.predict(x)))))
+
+
+def main() -> None:
+    """Play one role."""
+    role, job = sys.argv[1], json.loads(sys.argv[2])
+    # Standard output is kept for the marks. What the libraries print goes to the log.
+    marks = Marks(os.fdopen(os.dup(sys.stdout.fileno()), "w"))
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    _connect(role, job)
+    _train(job, marks)
+    sf.shutdown()
+
+
+if __name__ == "__main__":
+    main()
