@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub struct ReadOptions {
     /// The columns that make up the id. Empty means `id`.
     pub id: Vec<String>,
-    /// The label column. `None` means `y`, if there is one.
+    /// The label column. `None` means `y`, if there is one, and an empty name means none.
     pub label: Option<String>,
     /// The column of row weights.
     pub weight: Option<String>,

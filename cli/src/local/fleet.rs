@@ -174,9 +174,13 @@ impl Fleet {
 
     /// The guest is told little of a host's trouble. Here one user owns all the files, and may see it all.
     fn failure(&self, job: &Value) -> anyhow::Error {
-        let at_fault =
-            self.parties.iter().find(|party| job["fault"] == *party.name).unwrap_or(self.guest());
-        let reason = at_fault.private_reason(&job["id"]).unwrap_or_else(|| show(&job["reason"]));
+        let told = show(&job["reason"]);
+        let blamed = |party: &&Party| {
+            let rest = told.strip_prefix(&party.name).unwrap_or_default();
+            rest.starts_with(": ") || rest.starts_with(" stopped the job: ")
+        };
+        let at_fault = self.parties.iter().find(blamed).unwrap_or(self.guest());
+        let reason = at_fault.private_reason(&job["id"]).unwrap_or(told);
         anyhow!("{}: {reason}", at_fault.title())
     }
 

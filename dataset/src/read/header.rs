@@ -82,13 +82,15 @@ impl Layout {
         let id = std::mem::take(&mut columns.id);
         let weight = columns.claim_all(options.weight.as_slice(), "--weight")?.pop();
         let base_margins = columns.claim_all(&options.base_margin, "--base-margin")?;
-        let mut label = columns.claim_all(options.label.as_slice(), "--label")?.pop();
+        let named = options.label.as_ref().filter(|name| !name.is_empty());
+        let mut label = columns.claim_all(named.as_slice(), "--label")?.pop();
         for name in &options.ignore {
             for column in columns.named(name, "--ignore")? {
                 columns.claim(column, "--ignore")?;
             }
         }
-        if label.is_none() && columns.matches("y").iter().any(|&y| columns.roles[y].is_none()) {
+        let has_y = columns.matches("y").iter().any(|&y| columns.roles[y].is_none());
+        if options.label.is_none() && has_y {
             label = columns.claim_all(&["y"], "--label")?.pop();
         }
 

@@ -22,7 +22,7 @@ use crate::context::Role;
 use crate::error::{Error, Result};
 use crate::step::schema_of;
 
-const MAX_BYTES: usize = 1 << 20;
+const MAX_BYTES: usize = 256 << 10;
 const MAX_PARTIES: usize = 100;
 
 /// A job, as all its parties see it.
@@ -56,7 +56,7 @@ impl Job {
     /// Reads YAML or JSON, and checks all that needs no data. The error has a line for each fault.
     pub fn parse(text: &str) -> Result<Self> {
         if text.len() > MAX_BYTES {
-            return Err(Error::shared("the job file is larger than the limit of 1 MiB"));
+            return Err(Error::shared("the job file is larger than the limit of 256 KiB"));
         }
         // Strict, so that a party or table called `no` or `y` stays a name.
         let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };

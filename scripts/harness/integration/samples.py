@@ -14,8 +14,8 @@ from harness.integration.tables import Row
 from harness.parties import Party, guest_and_host
 
 CONF = ROOT / "conf"
-GUEST_FILE = ROOT / "tests/data/guest.csv"
-HOST_FILE = ROOT / "tests/data/host.csv"
+GUEST_FILE = ROOT / "tests/data/breast_cancer_guest.csv"
+HOST_FILE = ROOT / "tests/data/breast_cancer_host.csv"
 
 # What a scoring job has where its user puts the id of a model.
 MODEL_ID = "MODEL_ID"
