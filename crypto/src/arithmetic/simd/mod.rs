@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod avx2;
 mod avx512;
 mod fma;
 mod ifma;

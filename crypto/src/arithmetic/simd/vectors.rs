@@ -1,10 +1,9 @@
 //! The back ends on AVX-512 without IFMA and on AVX2, which share the products of [`fma`].
 
 use std::arch::x86_64::*;
-use std::mem::transmute;
 
-use super::avx512;
 use super::fma::{self, TWO_52, TWO_104, Vectors};
+use super::{avx2, avx512};
 use crate::arithmetic::batch::LIMB_MASK;
 use crate::arithmetic::portable::Portable;
 use crate::arithmetic::{BackEnd, Batch, LANES, Modulus, Pair, Row, Terms};
@@ -12,8 +11,7 @@ use crate::arithmetic::{BackEnd, Batch, LANES, Modulus, Pair, Row, Terms};
 /// Runs instructions in a method of [`Avx512`] or [`Avx2`].
 macro_rules! proved {
     ($($code:tt)*) => {
-        // SAFETY: `self` exists, so the processor has the features. Vectors and arrays of their
-        // size are plain integers, valid for every bit pattern.
+        // SAFETY: `self` exists, so the processor has the features.
         unsafe { $($code)* }
     };
 }
@@ -148,7 +146,7 @@ impl BackEnd for Avx2 {
     }
 
     fn look_up(&self, table: &[Row], indices: &[Row], firsts: &mut [Batch], sums: &mut [Batch]) {
-        Portable.look_up(table, indices, firsts, sums);
+        proved!(avx2::look_up(table, indices, firsts, sums))
     }
 
     fn load(&self, records: [&[u8]; LANES], pair: &mut Pair) {
@@ -169,12 +167,12 @@ impl Vectors for Avx2 {
 
     #[inline(always)]
     fn load(self, row: &Row, lane: usize) -> __m256i {
-        proved!(transmute::<[u64; 4], __m256i>(row.0.as_chunks().0[lane / 4]))
+        avx2::load(row, lane / Self::WIDTH)
     }
 
     #[inline(always)]
     fn store(self, row: &mut Row, lane: usize, vector: __m256i) {
-        row.0.as_chunks_mut().0[lane / 4] = proved!(transmute::<__m256i, [u64; 4]>(vector));
+        avx2::store(row, lane / Self::WIDTH, vector);
     }
 
     #[inline(always)]
