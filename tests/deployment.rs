@@ -38,6 +38,7 @@ fn a_caller_without_the_token_and_a_peer_without_a_pinned_certificate_are_refuse
     let desk = Desk::new();
     let (bank, stranger) = (Server::new(&desk, "bank"), Server::new(&desk, "stranger"));
     let url = |key: &str| bank.listening[key].as_str().unwrap();
+    #[allow(deprecated, reason = "the parties use ring too")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let http =
         reqwest::blocking::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true);

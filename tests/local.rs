@@ -79,7 +79,8 @@ fn a_job_file_names_files_beside_it() {
         "jobs/spend.yaml",
         "guest: bank\nhosts: [telco]\ndata: {bank: ../guest.csv, telco: ../host.csv}\nsteps:\n\
          - use: psi\n- use: split\n\
-         - {use: secureboost, with: {num_trees: 2, learning_rate: 1, objective: regression}}\n\
+         - {use: secureboost, with: \
+            {num_trees: 2, learning_rate: 1, objective: regression, min_leaf_rows: 1}}\n\
          - use: evaluate\n",
     );
     let test = &desk.json("local run jobs/spend.yaml --out result")["metrics"]["evaluate"]["test"];

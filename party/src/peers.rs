@@ -71,7 +71,8 @@ impl Party {
 
     pub(crate) fn remove_peer(self: &Arc<Self>, name: &str) -> Result<()> {
         // The peer hears that its jobs are over while it can still be called.
-        for id in self.disown(&mut self.state(), name)? {
+        let cancelled = self.disown(&mut self.state(), name)?;
+        for id in cancelled {
             let _ = self.exchange_news(id, name);
         }
         let mut state = self.state();

@@ -82,7 +82,7 @@ fn parties_and_tables_must_fit_together() {
     );
     refused("steps: [{use: psi}]", &["`guest` is missing"]);
     refused("", &["a job is a map"]);
-    refused(&"#".repeat(2 << 20), &["1 MiB"]);
+    refused(&"#".repeat(2 << 20), &["256 KiB"]);
 }
 
 #[test]

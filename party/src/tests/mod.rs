@@ -26,8 +26,8 @@ use crate::{Init, access, init};
 const DEADLINE: Duration = Duration::from_secs(120);
 
 const PSI: &str = "[{use: psi}]";
-const TRAINING: &str =
-    "[{use: psi}, {use: secureboost, with: {num_trees: 2, max_depth: 2, guest_only_trees: 0}}]";
+const TRAINING: &str = "[{use: psi}, {use: secureboost, with: \
+    {num_trees: 2, max_depth: 2, guest_only_trees: 0, min_leaf_rows: 1}}]";
 /// Runs until something stops it.
 const ENDLESS: &str = "[{use: psi}, {use: secureboost, with: {num_trees: 5000}}]";
 
