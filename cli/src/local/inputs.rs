@@ -97,9 +97,20 @@ fn share_out(
         let before = trained.get(file).map(|member| member.read.clone()).unwrap_or_default();
         let present = |name: &String| has(file, name);
         let mut read = form(given, Some(&before));
-        read.categorical =
-            before.categorical.iter().chain(&given.categorical).cloned().filter(present).collect();
-        read.ignore = before.ignore.iter().chain(&given.ignore).cloned().filter(present).collect();
+        read.categorical = before
+            .categorical
+            .iter()
+            .chain(&given.categorical)
+            .filter(|name| present(name))
+            .cloned()
+            .collect();
+        read.ignore = before
+            .ignore
+            .iter()
+            .chain(&given.ignore)
+            .filter(|name| present(name))
+            .cloned()
+            .collect();
         if file == 0 {
             let earlier_label =
                 before.label.map(|label| if present(&label) { label } else { NO_LABEL.to_owned() });
