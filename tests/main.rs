@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod deployment;
+mod formats;
 mod local;
 mod privacy;
 mod servers;

@@ -121,6 +121,11 @@ impl Client {
         self.send(self.request(Method::GET, route)?, TIMEOUT)
     }
 
+    pub(crate) fn output(&self, job: &str, step: &str, format: &str) -> Result<Download> {
+        let request = self.request(Method::GET, &["jobs", job, "outputs", step])?;
+        self.send(request.query(&[("format", format)]), TIMEOUT)
+    }
+
     pub(crate) fn post(&self, route: &[&str], json: impl Into<Upload>) -> Result<Value> {
         self.send(
             json.into().attach(self.request(Method::POST, route)?, "application/json"),
@@ -141,11 +146,11 @@ impl Client {
     pub(crate) fn add_table(
         &self,
         name: &str,
-        query: &[(&str, String)],
-        csv: impl Into<Upload>,
+        query: &[(String, String)],
+        file: impl Into<Upload>,
     ) -> Result<Value> {
         let request = self.request(Method::PUT, &["tables", name])?.query(query);
-        self.send(csv.into().attach(request, "text/csv"), UPLOAD_TIMEOUT)?.json()
+        self.send(file.into().attach(request, "application/octet-stream"), UPLOAD_TIMEOUT)?.json()
     }
 
     pub(crate) fn grant(&self, table: &str, to: &str) -> Result<Value> {

@@ -6,6 +6,7 @@ mod console;
 mod demo;
 mod files;
 mod local;
+mod outputs;
 mod progress;
 mod read_flags;
 mod remote;

@@ -1,6 +1,7 @@
 //! The flags that say how to read a file, shared by `data add` and `local`.
 
-use dataset::ReadOptions;
+use dataset::{Absent, Format, ReadOptions};
+use serde_json::{Value, json};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Reading files")]
@@ -35,6 +36,21 @@ pub(crate) struct ReadFlags {
     /// The decimal mark, `.` or `,` [default: found from the numbers]
     #[arg(long, value_name = "CHAR")]
     decimal: Option<char>,
+    /// What a text file holds: csv, libsvm or tag-value [default: found from its first lines]
+    #[arg(long, value_name = "NAME")]
+    format: Option<Format>,
+    /// The sheet of a workbook [default: the only one whose header has the id]
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
+    /// What an entry that a sparse row leaves out means: zero or missing [default: zero]
+    #[arg(long, value_name = "MEANING")]
+    absent: Option<Absent>,
+    /// The index of libsvm's first column [default: 1, unless the file has index 0]
+    #[arg(long, value_name = "0|1", value_parser = clap::value_parser!(u32).range(..=1))]
+    index_base: Option<u32>,
+    /// How many columns a libsvm file has [default: up to its highest index]
+    #[arg(long, value_name = "N")]
+    columns: Option<u32>,
 }
 
 fn delimiter(text: &str) -> Result<char, &'static str> {
@@ -46,62 +62,37 @@ fn delimiter(text: &str) -> Result<char, &'static str> {
 
 impl From<ReadFlags> for ReadOptions {
     fn from(flags: ReadFlags) -> Self {
-        let ReadFlags {
-            id,
-            label,
-            weight,
-            base_margin,
-            categorical,
-            ignore,
-            missing,
-            encoding,
-            delimiter,
-            decimal,
-        } = flags;
         ReadOptions {
-            id,
-            label,
-            weight,
-            base_margin,
-            categorical,
-            ignore,
-            missing,
-            encoding,
-            delimiter,
-            decimal,
+            id: flags.id,
+            label: flags.label,
+            weight: flags.weight,
+            base_margin: flags.base_margin,
+            categorical: flags.categorical,
+            ignore: flags.ignore,
+            missing: flags.missing,
+            encoding: flags.encoding,
+            delimiter: flags.delimiter,
+            decimal: flags.decimal,
+            format: flags.format,
+            sheet: flags.sheet,
+            absent: flags.absent,
+            index_base: flags.index_base,
+            columns: flags.columns,
         }
     }
 }
 
 /// The options as the query of an upload.
-pub(crate) fn query(options: &ReadOptions) -> Vec<(&'static str, String)> {
-    let ReadOptions {
-        id,
-        label,
-        weight,
-        base_margin,
-        categorical,
-        ignore,
-        missing,
-        encoding,
-        delimiter,
-        decimal,
-    } = options;
-    let (delimiter, decimal) = (delimiter.map(String::from), decimal.map(String::from));
-    let lists: [(_, &[String]); _] = [
-        ("id", id),
-        ("label", label.as_slice()),
-        ("weight", weight.as_slice()),
-        ("base_margin", base_margin),
-        ("categorical", categorical),
-        ("ignore", ignore),
-        ("missing", missing),
-        ("encoding", encoding.as_slice()),
-        ("delimiter", delimiter.as_slice()),
-        ("decimal", decimal.as_slice()),
-    ];
-    lists
-        .iter()
-        .flat_map(|&(key, values)| values.iter().map(move |value| (key, value.clone())))
-        .collect()
+pub(crate) fn query(options: &ReadOptions) -> Vec<(String, String)> {
+    let mut query = Vec::new();
+    for (key, value) in json!(options).as_object().into_iter().flatten() {
+        for value in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
+            match value {
+                Value::Null => {}
+                Value::String(text) => query.push((key.clone(), text.clone())),
+                number => query.push((key.clone(), number.to_string())),
+            }
+        }
+    }
+    query
 }

@@ -17,10 +17,17 @@ pub enum Error {
     Invalid(String),
     /// The system could not read or write.
     #[error(transparent)]
-    Io(#[from] std::io::Error),
+    Io(std::io::Error),
     /// The table could not be stored or read, or the work was cancelled.
     #[error(transparent)]
     Computing(#[from] computing::Error),
+}
+
+impl From<std::io::Error> for Error {
+    /// A reader that finds the file at fault can only say so inside an I/O error.
+    fn from(error: std::io::Error) -> Self {
+        error.downcast().unwrap_or_else(Self::Io)
+    }
 }
 
 /// A result with this crate's [`Error`].

@@ -5,6 +5,7 @@
 
 mod error;
 mod formula;
+mod id;
 mod matrix;
 mod options;
 mod output;
@@ -15,9 +16,10 @@ mod schema;
 mod tests;
 
 pub use error::{Error, Result};
+pub use id::map_id;
 pub use matrix::{Matrix, SortedColumns};
-pub use options::ReadOptions;
+pub use options::{Absent, Format, ReadOptions};
 pub use output::{Cells, Output, Values};
 pub use read::{Header, header, read};
 pub use rows::{Dataset, Rows};
-pub use schema::{Field, Kind, Label, Schema};
+pub use schema::{Field, Kind, Label, Schema, Sparse};

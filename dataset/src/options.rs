@@ -1,5 +1,8 @@
 //! What a user can say about a file.
 
+use std::str::FromStr;
+
+use serde::de::{IntoDeserializer, value};
 use serde::{Deserialize, Serialize};
 
 /// How to read a file. Column names match exactly, or else ignoring case, and must exist.
@@ -26,4 +29,55 @@ pub struct ReadOptions {
     pub delimiter: Option<char>,
     /// The decimal mark, `.` or `,`. `None` takes it from the numbers.
     pub decimal: Option<char>,
+    /// What a text file holds. `None` takes it from the first lines.
+    pub format: Option<Format>,
+    /// The sheet of a workbook. `None` takes the only one whose header has the id.
+    pub sheet: Option<String>,
+    /// What an entry that a sparse row leaves out means. `None` is zero, or what a model says.
+    pub absent: Option<Absent>,
+    /// The index of libsvm's first column, 0 or 1. `None` is 1, unless the file has index 0.
+    pub index_base: Option<u32>,
+    /// How many columns a libsvm file has. `None` ends them at its highest index.
+    pub columns: Option<u32>,
+}
+
+/// What a text file holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Format {
+    /// A header and rows, with any delimiter.
+    #[serde(alias = "tsv")]
+    Csv,
+    /// Rows of `index:value`.
+    Libsvm,
+    /// Rows of `tag:value`.
+    TagValue,
+}
+
+/// What an entry that a sparse row leaves out means.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Absent {
+    /// The number 0.
+    #[default]
+    Zero,
+    /// No value.
+    Missing,
+}
+
+impl FromStr for Format {
+    type Err = value::Error;
+
+    fn from_str(name: &str) -> Result<Self, value::Error> {
+        Self::deserialize(name.into_deserializer())
+    }
+}
+
+impl FromStr for Absent {
+    type Err = value::Error;
+
+    fn from_str(name: &str) -> Result<Self, value::Error> {
+        Self::deserialize(name.into_deserializer())
+    }
 }

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Absent;
+
 /// What a column holds.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -58,12 +60,21 @@ impl Label {
     }
 }
 
+/// What is known of rows that list only some of their entries.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sparse {
+    /// What the user said that the other entries mean.
+    pub absent: Option<Absent>,
+    /// The index of the first column, if columns have indices and not names.
+    pub index_base: Option<u32>,
+}
+
 /// A table's columns and their roles.
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Schema {
     /// How many rows there are.
     pub rows: u64,
-    /// The columns that make up the id.
+    /// The columns that make up the id. None, if the ids are the numbers of the rows.
     pub id: Vec<String>,
     /// How many rows have an empty id.
     pub empty_ids: u64,
@@ -75,13 +86,20 @@ pub struct Schema {
     pub weight: Option<String>,
     /// The columns of base margins.
     pub base_margins: Vec<String>,
-    /// Whether an entry that a sparse matrix does not store is zero, and not missing.
-    pub absent_is_zero: bool,
+    /// How the rows were written, if they are sparse.
+    pub sparse: Option<Sparse>,
+    /// The character between the file's cells, if it is not a comma.
+    pub delimiter: Option<char>,
     /// What the reader guessed or warns of. Notes quote cells, so they are for the owner only.
     pub notes: Vec<String>,
 }
 
 impl Schema {
+    /// The value of an entry that the matrix does not store. `None` is missing.
+    pub fn absent(&self) -> Option<f64> {
+        self.sparse.filter(|sparse| sparse.absent != Some(Absent::Missing)).map(|_| 0.0)
+    }
+
     /// The position of the field with this name, or else of the only one that differs just in case.
     pub fn find(&self, name: &str) -> Option<usize> {
         self.fields.iter().position(|field| field.name == name).or_else(|| {

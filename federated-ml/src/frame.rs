@@ -64,7 +64,8 @@ impl Frame {
         if rows.count() == 0 {
             return Err(Error::shared(
                 "the parties have no ids in common, so there are no rows to work on. \
-                 Ids are compared as exact text: check that all write them the same way",
+                 Ids are compared as exact text: check that all write them the same way, \
+                 or set psi's `trim`, `fold_case` or `unicode`",
             ));
         }
         Ok(rows)

@@ -307,7 +307,20 @@ impl JobFiles {
         self.0.join("outputs")
     }
 
-    pub(crate) fn output(&self, index: usize) -> PathBuf {
-        self.outputs().join(format!("{index}.csv"))
+    pub(crate) fn output(&self, index: usize, format: OutputFormat) -> PathBuf {
+        let ending = match format {
+            OutputFormat::Csv => "csv",
+            OutputFormat::Parquet => "parquet",
+        };
+        self.outputs().join(format!("{index}.{ending}"))
     }
+}
+
+/// Every output is kept in both forms.
+#[derive(Clone, Copy, Default, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum OutputFormat {
+    #[default]
+    Csv,
+    Parquet,
 }

@@ -23,18 +23,27 @@ pub(super) fn upload(
     let mut sources = Vec::new();
     for (index, (party, path)) in fleet.parties.iter().zip(paths).enumerate() {
         let path = rereadable(path, party.home())?;
-        let form = form(given, trained.get(index).map(|member| &member.read));
+        let before = trained.get(index).map(|member| &member.read);
+        // In a sparse file, this tells whether a row starts with its label.
+        let label = match index {
+            0 => given.label.clone().or(before.and_then(|read| read.label.clone())),
+            _ => Some(NO_LABEL.to_owned()),
+        };
+        let form = ReadOptions { label, ..form(given, before) };
         let header = dataset::header(&path, &form).with_context(|| party.title())?;
         sources.push((path, header));
     }
     let all = share_out(given, trained, sources.len(), |file, column| sources[file].1.has(column))?;
 
     let mut members = Vec::new();
-    for ((party, (path, header)), mut read) in fleet.parties.iter().zip(&sources).zip(all) {
-        read.label = read.label.filter(|label| label != NO_LABEL || header.has("y"));
+    for ((party, (path, _)), mut read) in fleet.parties.iter().zip(&sources).zip(all) {
         let table = party.upload(&read, files::open(path)?)?;
         if members.is_empty() {
             read.label = Some(table["label"]["name"].as_str().unwrap_or(NO_LABEL).to_owned());
+        }
+        // Sparse rows to score may keep their id and lack their label.
+        if table["absent"].is_string() {
+            read.id = items(&table["id"]).iter().map(show).collect();
         }
         // A column of codes such as 1, 2 and X must stay text in a scoring file that happens to have no X.
         let columns = items(&table["columns"]).iter().chain([&table["label"]]);
@@ -67,6 +76,11 @@ fn form(given: &ReadOptions, trained: Option<&ReadOptions>) -> ReadOptions {
         encoding: given.encoding.clone().or(trained.encoding),
         delimiter: given.delimiter.or(trained.delimiter),
         decimal: given.decimal.or(trained.decimal),
+        format: given.format,
+        sheet: given.sheet.clone(),
+        absent: given.absent.or(trained.absent),
+        index_base: given.index_base.or(trained.index_base),
+        columns: given.columns,
         ..ReadOptions::default()
     }
 }

@@ -19,7 +19,7 @@ use self::jobs::Setting;
 use crate::console::{self, Report, count, items, show};
 use crate::read_flags::ReadFlags;
 use crate::server::Resources;
-use crate::{files, results};
+use crate::{files, outputs, results};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -28,7 +28,7 @@ pub(crate) enum Command {
     Psi {
         #[command(flatten)]
         files: Files,
-        /// The CSV file to write the common ids to
+        /// The .csv or .parquet file to write the common ids to
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
         /// A parameter of the intersection; may repeat
@@ -61,7 +61,7 @@ pub(crate) enum Command {
         dir: PathBuf,
         #[command(flatten)]
         files: Files,
-        /// The CSV file to write the scores to
+        /// The .csv or .parquet file to write the scores to
         #[arg(long, value_name = "FILE")]
         out: PathBuf,
         #[command(flatten)]
@@ -154,10 +154,11 @@ fn launch(
 }
 
 fn psi(job: &Job, paths: &[PathBuf], options: Options, out: &Path) -> Result<Report> {
+    let format = outputs::format_of(out)?;
     files::check_out(out, paths)?;
     let (fleet, _) = launch(job, paths, options, &[])?;
     let finished = fleet.run(job)?;
-    files::write(out, output(&fleet, &finished, "psi")?)?;
+    files::write(out, output(&fleet, &finished, "psi", format)?)?;
     Ok(report(&finished, &count(rows(&finished), "common id"), out))
 }
 
@@ -190,7 +191,8 @@ fn run_into_folder(
             Ok((folder::part_name(&party.name), part))
         });
     let steps = items(&finished.job["outputs"]).iter().filter(|_| outputs).map(show);
-    let tables = steps.map(|step| Ok((format!("{step}.csv"), output(&fleet, &finished, &step)?)));
+    let tables =
+        steps.map(|step| Ok((format!("{step}.csv"), output(&fleet, &finished, &step, "csv")?)));
     let metrics =
         folder::pretty(&finished.summary()).map(|metrics| ("metrics.json".to_owned(), metrics));
     destination
@@ -217,6 +219,7 @@ fn predict(dir: &Path, paths: &[PathBuf], options: Options, out: &Path) -> Resul
         paths.len() - 1
     );
     let job = jobs::scoring(&names, model)?;
+    let format = outputs::format_of(out)?;
     files::check_out(out, &[paths, &manifest.paths(dir)].concat())?;
 
     let (fleet, _) = launch(&job, paths, options, &manifest.parties)?;
@@ -233,7 +236,7 @@ fn predict(dir: &Path, paths: &[PathBuf], options: Options, out: &Path) -> Resul
         );
     }
     let finished = fleet.run(&job)?;
-    files::write(out, output(&fleet, &finished, "predict")?)?;
+    files::write(out, output(&fleet, &finished, "predict", format)?)?;
     if let Some(unscored @ 1..) = finished.job["metrics"]["predict"]["unscored"].as_u64() {
         let rows = count(unscored, "row");
         console::warn(&format!(
@@ -244,8 +247,8 @@ fn predict(dir: &Path, paths: &[PathBuf], options: Options, out: &Path) -> Resul
     Ok(report(&finished, &format!("the scores of {}", count(rows(&finished), "row")), out))
 }
 
-fn output(fleet: &Fleet, finished: &Finished, step: &str) -> Result<Box<dyn Read>> {
-    Ok(Box::new(fleet.guest().client.download(&["jobs", &finished.id(), "outputs", step])?))
+fn output(fleet: &Fleet, finished: &Finished, step: &str, format: &str) -> Result<Box<dyn Read>> {
+    Ok(Box::new(fleet.guest().client.output(&finished.id(), step, format)?))
 }
 
 fn rows(finished: &Finished) -> u64 {

@@ -10,13 +10,17 @@ use crate::console::{self, Report, items, show, table};
 use crate::read_flags::{self, ReadFlags};
 use crate::{files, results};
 
+/// How many columns are listed. `--json` has all.
+const SHOWN: usize = 1_000;
+const SHOWN_ON_ADDING: usize = 50;
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Store a CSV file as a table, or as a new version of one
+    /// Store a file as a table, or as a new version of one
     Add {
         /// The table's name in jobs
         name: String,
-        /// The file
+        /// The file: CSV, TSV, xlsx, Parquet, libsvm or tag:value. Text may be gzipped
         file: PathBuf,
         #[command(flatten)]
         read: Box<ReadFlags>,
@@ -50,6 +54,7 @@ impl Command {
                     table["version"],
                     outline(&table)
                 );
+                let text = results::paragraphs([text, columns(&table, SHOWN_ON_ADDING)]);
                 Ok(Report::new(table, text))
             }
             Command::List => super::list(
@@ -60,9 +65,11 @@ impl Command {
             Command::Show { name } => {
                 let table = client.get(&["tables", &name])?;
                 warn_of_notes(&table, &name);
-                let about =
-                    super::describe(&table, &["name", "version", "rows", "weight", "added"]);
-                let text = results::paragraphs([about, columns(&table)]);
+                let about = super::describe(
+                    &table,
+                    &["name", "version", "rows", "id", "weight", "delimiter", "absent", "added"],
+                );
+                let text = results::paragraphs([about, columns(&table, SHOWN)]);
                 Ok(Report::new(table, text))
             }
             Command::Remove { name } => {
@@ -89,7 +96,7 @@ pub(crate) fn outline(table: &Value) -> String {
     format!("{rows}, {columns}{label}")
 }
 
-fn columns(about: &Value) -> String {
+fn columns(about: &Value, most: usize) -> String {
     let row = |column: &Value, role: &str| {
         let share = format!("{:.1}%", 100.0 * column["missing_share"].as_f64().unwrap_or(0.0));
         let [name, kind, levels, missing] =
@@ -97,6 +104,11 @@ fn columns(about: &Value) -> String {
         vec![name + role, kind, levels, missing, share]
     };
     let label = (!about["label"].is_null()).then(|| row(&about["label"], " (label)"));
-    let features = items(&about["columns"]).iter().map(|column| row(column, ""));
-    table(&["column", "type", "levels", "missing", "share"], label.into_iter().chain(features))
+    let all = items(&about["columns"]);
+    let rows = label.into_iter().chain(all.iter().take(most).map(|column| row(column, "")));
+    let listed = table(&["column", "type", "levels", "missing", "share"], rows);
+    match all.len().saturating_sub(most) {
+        0 => listed,
+        more => format!("{listed}\nand {more} more, which --json lists"),
+    }
 }

@@ -25,13 +25,13 @@ pub(crate) enum Command {
     Show(Id),
     /// Print this party's log of a job
     Logs(Id),
-    /// Write out the rows that a step gave this party, as CSV
+    /// Write out the rows that a step gave this party
     Output {
         /// The job's id
         id: String,
         /// The step [default: the last one with an output]
         step: Option<String>,
-        /// The file to write [default: standard output]
+        /// The .csv or .parquet file to write [default: CSV on standard output]
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
@@ -85,11 +85,8 @@ impl Command {
             }
             Command::Output { id, step, out } => {
                 let step = step.map_or_else(|| last_output(client, &id), Ok)?;
-                super::save(
-                    client.download(&["jobs", &id, "outputs", &step])?,
-                    out.as_deref(),
-                    json,
-                )
+                let format = out.as_deref().map_or(Ok("csv"), crate::outputs::format_of)?;
+                super::save(client.output(&id, &step, format)?, out.as_deref(), json)
             }
             Command::Approve(Id { id }) => act("approve", &id, None, "Approved"),
             Command::Reject(Stop { id, reason }) => act("reject", &id, reason, "Rejected"),

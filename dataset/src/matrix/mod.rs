@@ -127,9 +127,8 @@ impl Matrix {
         self.meta(Meta::BaseMargin)
     }
 
-    /// The values of a dense matrix row by row, and its labels if it has any.
-    pub(crate) fn dense_values_and_labels_mut(&mut self) -> (&mut [f64], &mut [f64]) {
-        debug_assert!(!self.is_sparse());
+    /// The stored values row by row, and the labels if there are any.
+    pub(crate) fn values_and_labels_mut(&mut self) -> (&mut [f64], &mut [f64]) {
         let labels = self.0.meta[Meta::Label as usize].as_mut();
         (&mut self.0.values, labels.map_or(&mut [], |labels| &mut labels.values))
     }

@@ -33,14 +33,17 @@ struct Open {
     ids: Vec<String>,
     lines: Vec<u64>,
     values: Vec<f64>,
+    /// For sparse rows: the column of each value, and where each row's values end.
+    indices: Vec<u32>,
+    ends: Vec<usize>,
     labels: Vec<f64>,
     weights: Vec<f64>,
     margins: Vec<f64>,
     bytes: usize,
 }
 
-pub(super) struct Reading<S> {
-    source: S,
+pub(super) struct Reading<'a> {
+    source: &'a mut dyn Source,
     layout: Layout,
     shape: Shape,
     ids: Ids,
@@ -56,16 +59,16 @@ pub(super) struct Reading<S> {
     notes: Vec<String>,
 }
 
-impl<S: Source> Reading<S> {
+impl<'a> Reading<'a> {
     /// `hints` is empty, or comes from an earlier reading.
     pub(super) fn start(
-        mut source: S,
+        source: &'a mut dyn Source,
         options: &ReadOptions,
         mark: Option<Mark>,
         hints: &[Hint],
     ) -> Result<Self> {
         let mut notes = Vec::new();
-        let layout = Layout::read(&mut source, options, &mut notes)?;
+        let layout = Layout::read(source, options, &mut notes)?;
         let positions = layout
             .features
             .iter()
@@ -78,11 +81,11 @@ impl<S: Source> Reading<S> {
             ColumnReader::new(&layout.names[position], position, categorical, hint)
         });
         Ok(Self {
+            ids: Ids::new(source.is_exact()),
             source,
             columns: columns.collect(),
             shape: Shape::new(&layout),
             layout,
-            ids: Ids::default(),
             shared: Shared { missing: Missing::new(&options.missing), level_bytes: 0 },
             spellings: Vec::new(),
             open: Open::default(),
@@ -105,7 +108,8 @@ impl<S: Source> Reading<S> {
                 self.drop_footer()?;
                 break;
             }
-            match self.shape.sort(&record, &self.layout) {
+            let exact = self.source.is_exact();
+            match if exact { Sort::Row } else { self.shape.sort(&record, &self.layout) } {
                 Sort::Nothing => {}
                 sort if sort != Sort::Row && self.held.len() < limits::FOOTER_ROWS => {
                     self.held.push((sort, record.clone()));
@@ -138,11 +142,16 @@ impl<S: Source> Reading<S> {
     }
 
     fn add(&mut self, record: &Record) -> Result<()> {
+        self.layout.check_flaws(record)?;
         self.shape.check(record, &self.layout)?;
         let Self { layout, shared, open, spellings, .. } = self;
         let line = record.line;
-        let id = self.ids.read(record, &layout.id, &shared.missing);
+        let id = self.ids.read(record, layout, &shared.missing);
         open.bytes += id.len() + size_of::<f64>() * self.columns.len();
+        open.bytes += size_of_val(record.entries.as_slice());
+        open.indices.extend(record.entries.iter().map(|entry| entry.0));
+        open.values.extend(record.entries.iter().map(|entry| entry.1));
+        open.ends.push(open.indices.len());
         open.ids.push(id);
         open.lines.push(line);
         self.rows += 1;
@@ -192,8 +201,15 @@ impl<S: Source> Reading<S> {
         let Self { layout, open, .. } = self;
         let (rows, width) = (open.ids.len().min(BLOCK_ROWS), layout.features.len());
         open.bytes = 0;
-        let mut matrix =
-            Matrix::from_dense(rows, width, front(&mut open.values, rows * width), None)?;
+        let offsets = [vec![0], take(&mut open.ends)].concat();
+        let mut matrix = match self.source.sparse_columns() {
+            // A sparse source has no row held back, so its block is never overfilled.
+            Some(columns) => {
+                let (indices, values) = (take(&mut open.indices), take(&mut open.values));
+                Matrix::from_csr(columns, &offsets, &indices, &values, None)?
+            }
+            None => Matrix::from_dense(rows, width, front(&mut open.values, rows * width), None)?,
+        };
         if layout.label.is_some() {
             matrix = matrix.with_labels(front(&mut open.labels, rows))?;
         }

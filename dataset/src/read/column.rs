@@ -82,19 +82,20 @@ impl ColumnReader {
     /// The number in this column's cell, or the code of its level, or NaN.
     #[inline]
     pub(super) fn read(&mut self, record: &Record, shared: &mut Shared) -> Result<f64> {
+        let typed = record.is_typed(self.position);
         if self.holds_numbers()
-            && let Some(value) = self.numeric.plain(record.cell_bytes(self.position))
+            && let Some(value) = self.numeric.plain(record.cell_bytes(self.position), typed)
             && !shared.missing.has_number(value)
         {
             self.numbers.count += 1;
             self.sum += value;
             return Ok(value);
         }
-        self.read_any(trim(record.cell(self.position)), record.line, shared)
+        self.read_any(trim(record.cell(self.position)), typed, record.line, shared)
     }
 
     #[inline(never)]
-    fn read_any(&mut self, text: &str, line: u64, shared: &mut Shared) -> Result<f64> {
+    fn read_any(&mut self, text: &str, typed: bool, line: u64, shared: &mut Shared) -> Result<f64> {
         if let Some(code) = self.levels.count(&canonical(text)) {
             return Ok(code);
         }
@@ -104,7 +105,11 @@ impl ColumnReader {
         if matches!(self.state, State::Text | State::Categorical) {
             return self.new_level(text, line, shared);
         }
-        if let Some(number) = self.numeric.read(&self.name, text, line)? {
+        let number = match typed {
+            true => number::parse(text, Mark::Point),
+            false => self.numeric.read(&self.name, text, line)?,
+        };
+        if let Some(number) = number {
             if shared.missing.has_number(number.value) {
                 return Ok(self.no_value());
             }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::limits;
-use super::record::{Record, Source, canonical, fault, show};
+use super::record::{Flaw, Record, Source, canonical, fault, show, trim};
 use crate::schema::alike;
 use crate::{Error, ReadOptions, Result};
 
@@ -19,7 +19,7 @@ pub(super) enum Search {
 }
 
 /// Reads up to the first row that names every id column.
-pub(super) fn search(source: &mut impl Source, options: &ReadOptions) -> Result<Search> {
+pub(super) fn search(source: &mut dyn Source, options: &ReadOptions) -> Result<Search> {
     let wanted = id_names(options);
     let mut record = Record::default();
     let mut fullest = Search::Empty;
@@ -28,6 +28,9 @@ pub(super) fn search(source: &mut impl Source, options: &ReadOptions) -> Result<
         let filled = record.filled().count();
         if filled == 0 {
             continue;
+        }
+        if source.is_exact() {
+            return Ok(Search::Found { header: record, titles: 0 });
         }
         if wanted
             .iter()
@@ -65,12 +68,14 @@ pub(super) struct Layout {
     pub(super) features: Vec<usize>,
     pub(super) categorical: Vec<usize>,
     pub(super) nameless: Vec<usize>,
+    /// The header has spaces around the id's name, so those around the ids are layout too.
+    pub(super) padded_ids: bool,
 }
 
 impl Layout {
     /// Reads `source` up to and including its header.
     pub(super) fn read(
-        source: &mut impl Source,
+        source: &mut dyn Source,
         options: &ReadOptions,
         notes: &mut Vec<String>,
     ) -> Result<Self> {
@@ -113,14 +118,59 @@ impl Layout {
                 return Err(columns.repeated(earlier, column, ", or leave both out with --ignore"));
             }
         }
-        let names = columns.names;
-        Ok(Self { names, id, label, weight, base_margins, features, categorical, nameless })
+        let Header { names, padded_ids, .. } = columns;
+        Ok(Self {
+            names,
+            id,
+            label,
+            weight,
+            base_margins,
+            features,
+            categorical,
+            nameless,
+            padded_ids,
+        })
+    }
+
+    /// Refuses a row with a flaw in a cell that is used.
+    pub(super) fn check_flaws(&self, record: &Record) -> Result<()> {
+        for &(column, flaw) in &record.flaws {
+            let is_id = self.id.contains(&column);
+            let is_used = self.features.binary_search(&column).is_ok()
+                || self
+                    .label
+                    .iter()
+                    .chain(&self.weight)
+                    .chain(&self.base_margins)
+                    .any(|&c| c == column);
+            let name = || show(&self.names[column]);
+            let problem = match flaw {
+                Flaw::NoId(why) if is_id => format!(
+                    "the id {} {why}; export column {} again, as text",
+                    show(record.cell(column)),
+                    name()
+                ),
+                Flaw::Unreadable(why) if is_id => format!("the id in column {} {why}", name()),
+                Flaw::Unreadable(why) if is_used => {
+                    format!("the cell in column {0} {why}; correct it, or use --ignore {0}", name())
+                }
+                Flaw::Merged if is_id || is_used => format!(
+                    "the cell in column {} is merged with another; unmerge it, and fill it in",
+                    name()
+                ),
+                _ => continue,
+            };
+            return Err(fault(record.line, problem));
+        }
+        Ok(())
     }
 }
 
-/// pandas calls a nameless column `Unnamed: 0`, and saves it under that name.
+/// pandas saves a nameless column as `Unnamed: 0`, and its index as `__index_level_0__`.
 fn is_nameless(name: &str) -> bool {
-    name.is_empty() || name.strip_prefix("Unnamed: ").is_some_and(|n| n.parse::<f64>().is_ok())
+    name.is_empty()
+        || name.starts_with("__index_level_")
+        || name.strip_prefix("Unnamed: ").is_some_and(|n| n.parse::<f64>().is_ok())
 }
 
 /// The names of a file's columns.
@@ -128,6 +178,7 @@ fn is_nameless(name: &str) -> bool {
 pub struct Header {
     line: u64,
     has_title: bool,
+    padded_ids: bool,
     names: Vec<String>,
     id: Vec<usize>,
     /// The option that has claimed each column.
@@ -140,7 +191,7 @@ impl Header {
         !self.matches(name).is_empty()
     }
 
-    pub(super) fn read(source: &mut impl Source, options: &ReadOptions) -> Result<Self> {
+    pub(super) fn read(source: &mut dyn Source, options: &ReadOptions) -> Result<Self> {
         let (row, has_title) = match search(source, options)? {
             Search::Found { header, titles } => (header, titles > 0),
             // This fails below, with the name of the id column that it lacks.
@@ -149,8 +200,11 @@ impl Header {
         };
         let names = row.trimmed().map(|name| canonical(name).into_owned()).collect();
         let roles = vec![None; row.len()];
-        let mut header = Self { line: row.line, has_title, names, id: Vec::new(), roles };
+        let mut header =
+            Self { line: row.line, has_title, padded_ids: false, names, id: Vec::new(), roles };
         header.id = header.claim_all(&id_names(options), "--id")?;
+        let is_padded = |&column: &usize| trim(row.cell(column)).len() < row.cell(column).len();
+        header.padded_ids = !source.is_exact() && header.id.iter().any(is_padded);
         Ok(header)
     }
 
@@ -195,7 +249,12 @@ impl Header {
         let (name, first, second) = (show(&self.names[first]), first + 1, second + 1);
         let problem =
             format!("columns {first} and {second} are both named {name}; rename one{or_else}");
-        fault(self.line, problem)
+        self.fault(problem)
+    }
+
+    /// Parquet keeps its names in no line.
+    fn fault(&self, problem: String) -> Error {
+        if self.line == 0 { Error::Invalid(problem) } else { fault(self.line, problem) }
     }
 
     fn absent(&self, name: &str, option: &str) -> Error {
@@ -218,6 +277,6 @@ impl Header {
         if self.names.len() == 1 {
             problem += " (if these are several columns, give --delimiter)";
         }
-        fault(self.line, problem)
+        self.fault(problem)
     }
 }

@@ -2,15 +2,21 @@
 
 use unicode_normalization::is_nfc;
 
+use super::header::Layout;
 use super::missing::Missing;
 use super::record::{Record, Tally, trim};
 use super::shape::is_total_word;
 use crate::formula::unguard;
+use crate::id::push_part;
 
 #[derive(Default)]
 pub(super) struct Ids {
     pub(super) empty: Tally,
+    /// The ids are as a program stored them, with no marks for a spreadsheet.
+    exact: bool,
     spaced: Tally,
+    unpadded: Tally,
+    numeric: Tally,
     rounded: Tally,
     fractional: Tally,
     wordy: Tally,
@@ -19,38 +25,40 @@ pub(super) struct Ids {
 }
 
 impl Ids {
-    /// The id of a row. Several parts are joined by `|`, with `\` before any `|` or `\` in them.
-    pub(super) fn read(&mut self, record: &Record, columns: &[usize], missing: &Missing) -> String {
+    pub(super) fn new(exact: bool) -> Self {
+        Self { exact, ..Self::default() }
+    }
+
+    /// The id of a row.
+    pub(super) fn read(&mut self, record: &Record, layout: &Layout, missing: &Missing) -> String {
         let mut id = String::new();
-        for &column in columns {
+        for &column in &layout.id {
             let cell = record.cell(column);
             let trimmed = trim(cell);
             if trimmed.is_empty() {
                 self.empty.add(record.line, cell);
                 return String::new();
             }
-            let part = unguard(cell);
+            let kept = if layout.padded_ids { trimmed } else { cell };
+            let part = if self.exact { kept } else { unguard(kept) };
             for (doubt, tally) in [
-                (trimmed.len() < cell.len(), &mut self.spaced),
+                (trimmed.len() < kept.len(), &mut self.spaced),
+                (kept.len() < cell.len(), &mut self.unpadded),
+                (!self.exact && record.is_typed(column), &mut self.numeric),
                 (is_rounded(trimmed), &mut self.rounded),
                 (trimmed.strip_suffix(".0").is_some_and(is_digits), &mut self.fractional),
                 (missing.has_word(trimmed) || is_total_word(trimmed), &mut self.wordy),
-                (part.len() < cell.len(), &mut self.guarded),
+                (part.len() < kept.len(), &mut self.guarded),
                 (!cell.is_ascii() && !is_nfc(cell), &mut self.decomposed),
             ] {
                 if doubt {
                     tally.add(record.line, cell);
                 }
             }
-            if columns.len() == 1 {
+            if layout.id.len() == 1 {
                 return part.to_owned();
             }
-            if !id.is_empty() {
-                id.push('|');
-            }
-            for c in part.chars() {
-                id.extend(matches!(c, '|' | '\\').then_some('\\').into_iter().chain([c]));
-            }
+            push_part(&mut id, part);
         }
         id
     }
@@ -58,14 +66,21 @@ impl Ids {
     pub(super) fn notes(&self) -> impl Iterator<Item = String> {
         [
             self.empty.note("rows with an empty id never match"),
-            self.spaced.note("ids with spaces around them match only ids with the same spaces"),
+            self.spaced.note(
+                "ids with spaces around them match only ids with the same spaces, unless psi's \
+                 `trim` is set",
+            ),
+            self.unpadded.note("the file pads its cells, so the spaces around ids are taken off"),
+            self.numeric.note("ids are stored as numbers, which lose any zeros in front"),
             self.rounded.note(
                 "some ids look like long numbers that a spreadsheet has rounded, and will not \
                  match; export the column as text",
             ),
             self.fractional.note("ids that end in .0 do not match the same number without it"),
-            self.decomposed
-                .note("ids with accents as separate characters match only the same form"),
+            self.decomposed.note(
+                "ids with accents as separate characters match only the same form, unless psi's \
+                 `unicode` is set",
+            ),
             self.wordy.note("some ids look like a missing value or a total, but are kept as ids"),
             self.guarded.note("the apostrophe that keeps an id from being a formula is taken off"),
         ]

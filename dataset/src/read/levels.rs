@@ -80,7 +80,7 @@ impl Kernel for Renumber {
         };
         let mut rows = block.values.clone();
         let width = rows.matrix.columns();
-        let (values, labels) = rows.matrix.dense_values_and_labels_mut();
+        let (values, labels) = rows.matrix.values_and_labels_mut();
         for row in values.chunks_mut(width.max(1)) {
             self.columns.iter().for_each(|(column, places)| renumber(&mut row[*column], places));
         }

@@ -26,8 +26,8 @@ impl Numeric {
 
     /// The common case: a number as a program writes it, which teaches nothing new of the column.
     #[inline]
-    pub(super) fn plain(&self, cell: &[u8]) -> Option<f64> {
-        let value = match self.mark {
+    pub(super) fn plain(&self, cell: &[u8], typed: bool) -> Option<f64> {
+        let value = match if typed { Some(Mark::Point) } else { self.mark } {
             Some(Mark::Point) => fast_float2::parse(cell).ok().filter(|v: &f64| v.is_finite())?,
             Some(Mark::Comma) => with_decimal_comma(cell)?,
             None => whole_number(cell)?,

@@ -1,11 +1,12 @@
 //! What a file format hands to the rest of the reader.
 
 use std::borrow::Cow;
-use std::fmt;
+use std::fmt::{self, Write};
 use std::ops::Range;
 
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
+use super::limits;
 use crate::formula::unguard;
 use crate::{Error, Result};
 
@@ -15,7 +16,30 @@ pub(super) trait Source {
     fn next(&mut self, record: &mut Record) -> Result<bool>;
 
     /// Whether such a file is about as likely to have decimal commas as decimal points.
-    fn may_have_decimal_commas(&self) -> bool;
+    fn may_have_decimal_commas(&self) -> bool {
+        false
+    }
+
+    /// Whether the first record is the header and all others are rows, with no titles, totals or
+    /// marks for a spreadsheet.
+    fn is_exact(&self) -> bool {
+        false
+    }
+
+    /// How many columns there are, if the values come as [`Record::entries`].
+    fn sparse_columns(&self) -> Option<usize> {
+        None
+    }
+}
+
+/// What is wrong with a cell. It is an error only if the cell is used. The text follows "the cell".
+#[derive(Clone, Copy)]
+pub(super) enum Flaw {
+    Unreadable(&'static str),
+    /// A neighbour's value is shown across it.
+    Merged,
+    /// It will do as a number.
+    NoId(&'static str),
 }
 
 /// One row of a file, without its format's quoting.
@@ -26,6 +50,12 @@ pub(super) struct Record {
     pub(super) text: String,
     /// Where each cell lies in `text`.
     pub(super) spans: Vec<Range<usize>>,
+    /// Which cells the format stores as numbers. It may be shorter than the row.
+    typed: Vec<bool>,
+    /// By cell.
+    pub(super) flaws: Vec<(usize, Flaw)>,
+    /// The columns and values of a sparse row.
+    pub(super) entries: Vec<(u32, f64)>,
 }
 
 impl Record {
@@ -33,11 +63,72 @@ impl Record {
         self.line = line;
         self.text.clear();
         self.spans.clear();
+        self.typed.clear();
+        self.flaws.clear();
+        self.entries.clear();
     }
 
     pub(super) fn push(&mut self, cell: &str) {
         self.spans.push(self.text.len()..self.text.len() + cell.len());
         self.text.push_str(cell);
+    }
+
+    /// Adds a cell from a format that has no limit of its own.
+    pub(super) fn push_limited(&mut self, cell: &str) {
+        const _: () = assert!(limits::CELL_BYTES == 1 << 20);
+        match cell.len() > limits::CELL_BYTES {
+            true => self.push_unreadable("is longer than the limit of 1 MiB"),
+            false => self.push(cell),
+        }
+    }
+
+    /// Adds a cell that is known to be a number with a decimal point.
+    pub(super) fn push_number(&mut self, number: impl fmt::Display) {
+        let start = self.text.len();
+        // Writing to a `String` cannot fail.
+        let _ = write!(self.text, "{number}");
+        self.typed.resize(self.len(), false);
+        self.typed.push(true);
+        self.spans.push(start..self.text.len());
+    }
+
+    /// Adds a number from a format in which whole numbers are exact only below some size.
+    pub(super) fn push_float(&mut self, number: impl fmt::Display + Copy + Into<f64>, exact: f64) {
+        self.push_number(number);
+        if number.into().is_nan() {
+            self.spans.last_mut().into_iter().for_each(|span| span.end = span.start);
+        } else if number.into().abs() >= exact {
+            self.flag(Flaw::NoId("is a number too long to have kept its last digits"));
+        }
+    }
+
+    pub(super) fn push_unreadable(&mut self, why: &'static str) {
+        self.push("");
+        self.flag(Flaw::Unreadable(why));
+    }
+
+    /// Adds a copy of another record's cell.
+    pub(super) fn push_from(&mut self, other: &Self, index: usize) {
+        match other.is_typed(index) {
+            true => self.push_number(other.cell(index)),
+            false => self.push(other.cell(index)),
+        }
+        other.flaws.iter().filter(|flaw| flaw.0 == index).for_each(|flaw| self.flag(flaw.1));
+    }
+
+    /// Marks the last cell.
+    pub(super) fn flag(&mut self, flaw: Flaw) {
+        self.flaws.push((self.len() - 1, flaw));
+    }
+
+    /// Adds empty cells until there are `cells`.
+    pub(super) fn pad(&mut self, cells: usize) {
+        self.spans.resize(cells.max(self.len()), 0..0);
+    }
+
+    #[inline]
+    pub(super) fn is_typed(&self, index: usize) -> bool {
+        self.typed.get(index) == Some(&true)
     }
 
     pub(super) fn len(&self) -> usize {

@@ -1,7 +1,7 @@
 //! Telling the table's rows from what else lies below the header.
 
 use super::header::Layout;
-use super::record::{Record, Tally, canonical, fault, show, trim};
+use super::record::{Flaw, Record, Tally, canonical, fault, show, trim};
 use crate::Result;
 use crate::schema::alike;
 
@@ -68,6 +68,9 @@ impl Shape {
     pub(super) fn sort(&mut self, record: &Record, layout: &Layout) -> Sort {
         let mut filled = record.filled();
         let Some((position, start)) = filled.next() else {
+            if record.flaws.iter().any(|flaw| matches!(flaw.1, Flaw::Unreadable(_))) {
+                return Sort::Row;
+            }
             self.after_blank = true;
             return Sort::Nothing;
         };

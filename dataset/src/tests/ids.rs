@@ -43,3 +43,12 @@ fn different_parts_never_give_the_same_id() {
     let distinct: std::collections::HashSet<_> = table.rows.ids.iter().collect();
     assert_eq!(distinct.len(), parts.len() * parts.len());
 }
+
+#[test]
+fn spaces_are_no_part_of_the_ids_in_a_file_that_pads_its_cells() {
+    for file in ["x, id\n1, a\n2, bb\n", "id  ,x\na   ,1\nbb  ,2\n"] {
+        let table = read(file);
+        assert_eq!(table.rows.ids, ["a", "bb"]);
+        table.assert_note(&["pads its cells"]);
+    }
+}

@@ -1,10 +1,15 @@
 //! Tests through the public interface, and what they share.
 
 mod columns;
+mod damage;
 mod files;
 mod ids;
 mod matrix;
+mod packed;
+mod parquet;
 mod round_trip;
+mod sparse;
+mod workbooks;
 
 use computing::{Column, Engine, Settings};
 use proptest::test_runner::{Config, RngSeed};

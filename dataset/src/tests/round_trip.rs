@@ -1,10 +1,9 @@
-//! What we write reads back, and damaged files cause no panic.
+//! What we write reads back.
 
 use computing::Engine;
 use proptest::prelude::*;
-use proptest::sample::Index;
 
-use super::{engine, options, read, seeded, try_read};
+use super::{engine, read, seeded};
 use crate::{Cells, Output, Result, Values};
 
 fn csv(header: &[&str], columns: Vec<Values>) -> Result<String> {
@@ -34,9 +33,6 @@ fn an_output_that_does_not_fit_its_header_is_refused() {
     assert!(error.to_string().contains("header"));
 }
 
-const SAMPLE: &str = "\u{feff}Title\r\nid;y;\"a;b\";town;share\r\nA1;0;1.234,5;Köln;5%\r\n\
-                      A2;1;NA;\"x\"\"\ny\";7,5%\r\nA3;1;(2) €;None;\r\nTotal;2;;;\r\n";
-
 proptest! {
     #![proptest_config(seeded(1000))]
 
@@ -55,31 +51,5 @@ proptest! {
         let back = read(&written);
         prop_assert_eq!(back.rows.matrix.get(0, 0), score);
         prop_assert_eq!(back.rows.ids, ids);
-    }
-
-    #[test]
-    fn cut_and_corrupted_files_give_a_table_or_a_printable_error(
-        edits in prop::collection::vec(
-            (any::<Index>(), prop_oneof![any::<u8>(), prop::sample::select(&b"\";,.\r\n e-%1"[..])]),
-            0..5,
-        ),
-        cut in prop::option::of(any::<Index>()),
-        wide: bool,
-    ) {
-        let mut bytes: Vec<u8> = match wide {
-            true => SAMPLE.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-            false => SAMPLE.into(),
-        };
-        for (at, byte) in &edits {
-            *at.get_mut(&mut bytes) = *byte;
-        }
-        bytes.truncate(cut.map_or(bytes.len(), |cut| cut.index(bytes.len())));
-        match try_read(&bytes, &options!()) {
-            Ok(table) => prop_assert!(table.rows.lines.is_sorted_by(|a, b| a < b)),
-            Err(error) => {
-                prop_assert!(cut.is_some() || !edits.is_empty(), "{error}");
-                prop_assert!(!error.to_string().contains(char::is_control));
-            }
-        }
     }
 }

@@ -5,13 +5,15 @@ use crypto::blinding::{BlindingKey, Point, Tag};
 use dataset::{Cells, Rows, Values};
 use serde::{Deserialize, Serialize};
 
+use super::matching::Matching;
+
 register_table!(Point, Vec<String>, "point.id");
 register_table!(Tag, Vec<String>, "tag.id");
 register_table!(String, Vec<Tag>, "id.tag");
 
-/// Keys the rows by id, and drops those without one.
+/// Keys the rows by id in its agreed form, and drops those without one. Rows keep their own ids.
 #[derive(Serialize, Deserialize)]
-pub(super) struct ById;
+pub(super) struct ById(pub Matching);
 register!(ById, "psi.by_id");
 
 impl Kernel for ById {
@@ -19,11 +21,9 @@ impl Kernel for ById {
     type Output = Block<String, Rows>;
 
     fn run(&self, _: &Task, rows: Input<'_, Self>) -> Result<Self::Output> {
-        let ids = &rows.values.ids;
-        let named: Vec<u32> =
-            (0..ids.len() as u32).filter(|&row| !ids[row as usize].is_empty()).collect();
-        let values = rows.values.take(&named);
-        Ok(Block { keys: values.ids.clone(), values })
+        let keys = rows.values.ids.iter().map(|id| self.0.key(id)).zip(0u32..);
+        let (keys, named): (Vec<_>, Vec<_>) = keys.filter(|(key, _)| !key.is_empty()).unzip();
+        Ok(Block { keys, values: rows.values.take(&named) })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The `psi` step: finds the common ids, and puts every party's rows in one order.
 
 mod kernels;
+mod matching;
 mod protocol;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use self::matching::{Matching, Unicode};
 use crate::context::{Context, Role};
 use crate::error::{Error, Result};
 use crate::frame::{Frame, Part};
@@ -24,6 +26,13 @@ pub(crate) struct Psi {
     /// Whether an id may have several rows at the guest. With `keep`, each is paired with the
     /// hosts' one row, and the hosts learn how many there are. A host's ids must always differ.
     repeats: Repeats,
+    /// Whether ids match that differ only in the spaces around them.
+    trim: bool,
+    /// Whether ids match that differ only in case, by Unicode's case folding.
+    fold_case: bool,
+    /// With `nfc`, an accent matches whether it is a character of its own or not. `nfkc` also
+    /// matches look-alikes, such as full-width digits.
+    unicode: Unicode,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -48,7 +57,9 @@ impl Definition for Psi {
 impl Step for Psi {
     fn run(&self, cx: &Context, input: Frame) -> Result<Done> {
         let Part { purpose, rows } = &input.parts[0];
-        let by_id = rows.map_partitions(kernels::ById)?;
+        let Self { trim, fold_case, unicode, .. } = *self;
+        let matching = Matching { trim, fold_case, unicode, columns: input.schema.id.len() };
+        let by_id = rows.map_partitions(kernels::ById(matching))?;
         if cx.role != Role::Guest || self.repeats == Repeats::Refuse {
             refuse_repeats(cx.role, &by_id)?;
         }

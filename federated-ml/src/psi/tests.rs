@@ -110,3 +110,28 @@ fn no_id_travels_and_no_blinded_value_recurs_in_another_job() {
     let told = runs[0].iter().filter(|sent| sent.name == "CommonTags" && sent.to == "telco");
     assert_eq!(told.map(|sent| sent.body.len() / 16).sum::<usize>(), 10);
 }
+
+#[test]
+fn ids_match_across_spaces_case_and_unicode_forms_only_if_the_job_says_so() {
+    let guest = "id\nsame\n a1\nSTRASSE\nJo\u{308}rg\n\u{ff17}\n";
+    let world = World::new([guest, "id\nsame\na1\nstraße\nJörg\n7\n"]);
+    for (with, own, theirs) in [
+        (json!({}), "same", "same"),
+        (json!({ "trim": true }), " a1,same", "a1,same"),
+        (json!({ "fold_case": true }), "same,STRASSE", "same,straße"),
+        (json!({ "unicode": "nfc" }), "Jo\u{308}rg,same", "Jörg,same"),
+        (json!({ "unicode": "nfkc" }), "\u{ff17},Jo\u{308}rg,same", "7,Jörg,same"),
+    ] {
+        let done = world.succeed(&job(2, json!({ "steps": [{ "use": "psi", "with": with }] })));
+        assert_eq!([found(&done[0]).join(","), found(&done[1]).join(",")], [own, theirs]);
+    }
+}
+
+#[test]
+fn each_part_of_an_id_is_trimmed_and_ids_that_become_equal_are_repeats() {
+    let trimming = job(2, json!({ "steps": [{ "use": "psi", "with": { "trim": true } }] }));
+    let mut world = World::new(["p,q\na , 1\na | b,1\n", "id\na|1\na\\|b|1\n"]);
+    world.guest_options.id = vec!["p".into(), "q".into()];
+    assert_eq!(found(&world.succeed(&trimming)[1]), ["a|1"]);
+    assert_says(&World::new(["id\na\na \n", "id\na\n"]).fail(&trimming)[0], &["lines 2, 3"]);
+}

@@ -115,7 +115,7 @@ impl Layout {
     }
 
     pub(crate) fn fit(schema: &Schema, rows: &Table<u64, Rows>, max_bin: usize) -> Result<Self> {
-        let absent = schema.absent_is_zero.then_some(0.0);
+        let absent = schema.absent();
         let mut columns = Vec::with_capacity(schema.fields.len());
         for_each_column(rows, absent, |values, missing| {
             let categorical = matches!(schema.fields[columns.len()].kind, Kind::Category { .. });

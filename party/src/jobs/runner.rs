@@ -15,6 +15,7 @@ use ulid::Ulid;
 use super::record::{JobRecord, JobState, Role, Step, StepState, Why};
 use crate::error::{Context, Error, Result};
 use crate::files;
+use crate::home::OutputFormat;
 use crate::models::ModelRecord;
 use crate::party::{Party, State};
 
@@ -138,13 +139,20 @@ impl Runner {
         let job_files = self.party.home.job(self.job.id);
         files::create_private_directory(&job_files.outputs())?;
         for (index, (step, output)) in outcome.outputs.iter().enumerate() {
-            let (path, action) = (job_files.output(index), format!("write the output of {step}"));
-            let draft = files::draft(&path)?;
-            let mut writer = BufWriter::new(draft.as_file());
-            output.write_csv(&mut writer).cannot(&action)?;
-            writer.flush().cannot(&action)?;
-            drop(writer);
-            files::publish(draft, &path)?;
+            let action = format!("write the output of {step}");
+            for format in [OutputFormat::Csv, OutputFormat::Parquet] {
+                let path = job_files.output(index, format);
+                let draft = files::draft(&path)?;
+                let mut writer = BufWriter::new(draft.as_file());
+                match format {
+                    OutputFormat::Csv => output.write_csv(&mut writer),
+                    OutputFormat::Parquet => output.write_parquet(&mut writer),
+                }
+                .cannot(&action)?;
+                writer.flush().cannot(&action)?;
+                drop(writer);
+                files::publish(draft, &path)?;
+            }
         }
         if let Some(model) = &outcome.model {
             files::write(&self.party.home.model(self.job.id), model.to_json().as_bytes())?;

@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 use super::record::{JobRecord, JobState, Role, Step};
 use crate::error::{Error, Result};
 use crate::files;
+use crate::home::OutputFormat;
 use crate::party::{Party, State};
 
 #[derive(Clone, Copy, PartialEq, Serialize, ToSchema)]
@@ -156,14 +157,14 @@ impl Party {
         Ok(self.home.job(self.state().job(id)?.id).log())
     }
 
-    pub(crate) fn job_output(&self, id: &str, step: &str) -> Result<PathBuf> {
+    pub(crate) fn job_output(&self, id: &str, step: &str, format: OutputFormat) -> Result<PathBuf> {
         let state = self.state();
         let job = state.job(id)?;
         if job.state != JobState::Succeeded {
             return Err(Error::conflict(format!("job {id} has no outputs unless it succeeds")));
         }
         match job.outputs.iter().position(|name| name == step) {
-            Some(index) => Ok(self.home.job(job.id).output(index)),
+            Some(index) => Ok(self.home.job(job.id).output(index, format)),
             None => Err(Error::not_found(format!(
                 "job {id} has no output {step:?} on this party; its outputs here are [{}]",
                 job.outputs.join(", ")

@@ -17,6 +17,7 @@ use utoipa_axum::routes;
 
 use super::{Routes, Shared, blocking, text};
 use crate::error::{Context, Error, Kind, Result};
+use crate::home::OutputFormat;
 use crate::jobs::{JobView, LONGEST_JOB, Submitted};
 use crate::party::Party;
 
@@ -156,21 +157,33 @@ async fn job_logs(State(party): Shared, Path(id): Path<String>) -> Result<Respon
     Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], body).into_response())
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OutputQuery {
+    #[serde(default)]
+    format: OutputFormat,
+}
+
 /// Download a step's output.
 #[utoipa::path(
     get, path = "/jobs/{id}/outputs/{step}", tag = "jobs",
-    params(("id" = String, Path), ("step" = String, Path)),
-    responses((status = OK, body = String, content_type = "text/csv"))
+    params(("id" = String, Path), ("step" = String, Path),
+        ("format" = Option<String>, Query, description = "csv, the default, or parquet")),
+    responses((status = OK, content(("text/csv"), ("application/vnd.apache.parquet"))))
 )]
 async fn job_output(
     State(party): Shared,
     Path((id, step)): Path<(String, String)>,
+    Query(OutputQuery { format }): Query<OutputQuery>,
 ) -> Result<Response> {
-    let path = blocking(move || party.job_output(&id, &step)).await?;
+    let path = blocking(move || party.job_output(&id, &step, format)).await?;
     let file = tokio::fs::File::open(path).await.cannot("read the output")?;
     let length = file.metadata().await.cannot("read the output")?.len().to_string();
-    let headers =
-        [(header::CONTENT_TYPE, "text/csv; charset=utf-8"), (header::CONTENT_LENGTH, &length)];
+    let media_type = match format {
+        OutputFormat::Csv => "text/csv; charset=utf-8",
+        OutputFormat::Parquet => "application/vnd.apache.parquet",
+    };
+    let headers = [(header::CONTENT_TYPE, media_type), (header::CONTENT_LENGTH, &length)];
     Ok((headers, stream(file)).into_response())
 }
 

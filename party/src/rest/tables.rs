@@ -1,10 +1,12 @@
 //! `/tables`.
 
+use std::str::FromStr;
+
 use axum::Json;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
-use dataset::{ReadOptions, Schema};
+use dataset::{Absent, ReadOptions, Schema};
 use futures_util::StreamExt;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -46,6 +48,13 @@ struct Table {
     rows: u64,
     #[schema(value_type = String, format = DateTime)]
     added: Timestamp,
+    /// The columns that make up the id. None, if the ids are the numbers of the rows.
+    id: Vec<String>,
+    /// What an entry that a row leaves out means, if the rows are sparse.
+    #[schema(value_type = Option<String>)]
+    absent: Option<Absent>,
+    /// The character between the file's cells, if it is not a comma.
+    delimiter: Option<char>,
     columns: Vec<Column>,
     label: Option<Column>,
     weight: Option<String>,
@@ -87,6 +96,9 @@ impl Table {
             version: record.current.version,
             rows: record.rows,
             added: record.added,
+            id: schema.id,
+            absent: schema.sparse.map(|sparse| sparse.absent.unwrap_or_default()),
+            delimiter: schema.delimiter,
             weight: schema.weight,
             notes: schema.notes,
         }
@@ -108,8 +120,16 @@ impl Table {
         ("encoding" = Option<String>, Query, description = "The file's text encoding"),
         ("delimiter" = Option<String>, Query, description = "The character between cells"),
         ("decimal" = Option<String>, Query, description = "The decimal mark"),
+        ("format" = Option<String>, Query, description = "csv, libsvm or tag-value, for text"),
+        ("sheet" = Option<String>, Query, description = "The sheet of a workbook"),
+        ("absent" = Option<String>, Query, description = "zero or missing, for sparse rows"),
+        ("index_base" = Option<u32>, Query, description = "The first index in libsvm: 0 or 1"),
+        ("columns" = Option<u32>, Query, description = "How many columns a libsvm file has"),
     ),
-    request_body(content = String, content_type = "text/csv"),
+    request_body(
+        description = "The file. Its content says which format it has",
+        content(("text/csv"), ("application/octet-stream"))
+    ),
     responses((status = CREATED, body = Table))
 )]
 async fn add_table(
@@ -126,9 +146,15 @@ async fn add_table(
 }
 
 fn read_options(query: Vec<(String, String)>) -> Result<ReadOptions> {
-    fn once<T: std::str::FromStr>(slot: &mut Option<T>, key: &str, value: &str) -> Result<()> {
-        let wide = |_| Error::invalid(format!("`{key}` must be one character, not {value:?}"));
-        match slot.replace(value.parse().map_err(wide)?) {
+    fn once<T: FromStr>(slot: &mut Option<T>, key: &str, value: &str) -> Result<()> {
+        let rule = match key {
+            "format" => "csv, libsvm or tag-value",
+            "absent" => "zero or missing",
+            "index_base" | "columns" => "a whole number",
+            _ => "one character",
+        };
+        let unfit = |_| Error::invalid(format!("`{key}` must be {rule}, not {value:?}"));
+        match slot.replace(value.parse().map_err(unfit)?) {
             None => Ok(()),
             Some(_) => Err(Error::invalid(format!("`{key}` is given twice"))),
         }
@@ -146,10 +172,16 @@ fn read_options(query: Vec<(String, String)>) -> Result<ReadOptions> {
             "encoding" => once(&mut options.encoding, &key, &value)?,
             "delimiter" => once(&mut options.delimiter, &key, &value)?,
             "decimal" => once(&mut options.decimal, &key, &value)?,
+            "format" => once(&mut options.format, &key, &value)?,
+            "sheet" => once(&mut options.sheet, &key, &value)?,
+            "absent" => once(&mut options.absent, &key, &value)?,
+            "index_base" => once(&mut options.index_base, &key, &value)?,
+            "columns" => once(&mut options.columns, &key, &value)?,
             _ => {
                 return Err(Error::invalid(format!(
                     "unknown option {key:?}; the options are id, label, weight, base_margin, \
-                     categorical, ignore, missing, encoding, delimiter and decimal"
+                     categorical, ignore, missing, encoding, delimiter, decimal, format, sheet, \
+                     absent, index_base and columns"
                 )));
             }
         }

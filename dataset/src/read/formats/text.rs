@@ -5,7 +5,7 @@ use std::io::{BufRead, Read};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
-use super::record::{fault, show};
+use crate::read::record::{fault, show};
 use crate::{Error, Result};
 
 /// A file's text, a piece at a time.

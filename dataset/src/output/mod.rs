@@ -1,12 +1,13 @@
-//! Results for the user, and writing them as CSV.
+//! Results for the user.
 
-use std::fmt::Write as _;
-use std::io::{self, Write};
+mod csv;
+mod parquet;
 
-use computing::{Column, Table};
+use std::sync::Arc;
+
+use computing::{Block, Column, Table};
 use serde::{Deserialize, Serialize};
 
-use crate::formula::guard;
 use crate::{Error, Result};
 
 /// One column of an output.
@@ -47,6 +48,16 @@ impl Values {
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Cells(pub Vec<Values>);
 
+impl Cells {
+    fn append(&mut self, more: &Self) {
+        if self.is_empty() {
+            self.clone_from(more);
+        } else if !more.is_empty() {
+            self.0.iter_mut().zip(&more.0).for_each(|(values, more)| values.append(more));
+        }
+    }
+}
+
 impl Column for Cells {
     fn len(&self) -> usize {
         self.0.first().map_or(0, Values::len)
@@ -70,13 +81,7 @@ impl Column for Cells {
 
     fn concat(parts: &[&Self]) -> Self {
         let mut whole = Self::default();
-        for &part in parts {
-            if whole.is_empty() {
-                whole = part.clone();
-            } else if !part.is_empty() {
-                whole.0.iter_mut().zip(&part.0).for_each(|(values, more)| values.append(more));
-            }
-        }
+        parts.iter().for_each(|part| whole.append(part));
         whole
     }
 }
@@ -93,46 +98,15 @@ pub struct Output {
 }
 
 impl Output {
-    /// Writes UTF-8 CSV. Text that a spreadsheet would run as a formula gets an apostrophe in
-    /// front, which cofit's reader takes off again.
-    pub fn write_csv(&self, to: impl Write) -> Result<()> {
-        let mut csv = csv::WriterBuilder::new().buffer_capacity(1 << 16).from_writer(to);
-        csv.write_record(self.header.iter().map(|name| guard(name).into_owned()))
-            .map_err(io::Error::from)?;
-        for block in self.cells.blocks() {
-            let cells = &block?.values;
+    fn checked_blocks(&self) -> impl Iterator<Item = Result<Arc<Block<u64, Cells>>>> {
+        self.cells.blocks().map(|block| {
+            let block = block?;
+            let cells = &block.values;
             let ragged = cells.0.iter().any(|values| values.len() != cells.len());
             if ragged || (!cells.is_empty() && cells.0.len() != self.header.len()) {
                 return Err(Error::Invalid("the output's columns do not fit its header".into()));
             }
-            write_rows(&mut csv, cells).map_err(io::Error::from)?;
-        }
-        Ok(csv.flush()?)
+            Ok(block)
+        })
     }
-}
-
-fn write_rows(csv: &mut csv::Writer<impl Write>, cells: &Cells) -> csv::Result<()> {
-    let mut digits = String::new();
-    for row in 0..cells.len() {
-        for values in &cells.0 {
-            match values {
-                Values::Text(texts) => csv.write_field(guard(&texts[row]).as_bytes())?,
-                Values::Number(numbers) => {
-                    let number = numbers[row];
-                    digits.clear();
-                    // Writing to a `String` cannot fail.
-                    let _ = match number.abs() {
-                        size if size.is_nan() => Ok(()),
-                        size if size == 0.0 || (1e-7..1e21).contains(&size) => {
-                            write!(digits, "{number}")
-                        }
-                        _ => write!(digits, "{number:e}"),
-                    };
-                    csv.write_field(guard(&digits).as_bytes())?;
-                }
-            }
-        }
-        csv.write_record(None::<&[u8]>)?;
-    }
-    Ok(())
 }

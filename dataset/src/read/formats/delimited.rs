@@ -7,9 +7,9 @@ use std::io::BufRead;
 
 use memchr::{memchr, memchr3};
 
-use super::record::{Record, Source, fault, show};
 use super::text::{Text, line_breaks};
-use super::{header, limits};
+use crate::read::record::{Record, Source, fault, show};
+use crate::read::{header, limits};
 use crate::{Error, ReadOptions, Result};
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -74,8 +74,7 @@ impl<R: BufRead> Delimited<R> {
     }
 
     fn long_row(&self) -> Error {
-        let mib = limits::ROW_BYTES >> 20;
-        fault(self.line, format!("the row is longer than the limit of {mib} MiB"))
+        fault(self.line, limits::long_row())
     }
 
     /// Fills `record` from the buffer, and gives the length of the row without its line break.

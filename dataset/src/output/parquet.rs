@@ -1,0 +1,84 @@
+//! Writing an output as Parquet: text as strings, and numbers as doubles with nulls.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use computing::Column;
+use parquet::basic::{Compression, LogicalType, Repetition, Type as Physical};
+use parquet::data_type::{ByteArray, ByteArrayType, DoubleType};
+use parquet::errors::ParquetError;
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::Type;
+
+use super::{Cells, Output, Values};
+use crate::Result;
+
+const GROUP_ROWS: usize = 1 << 17;
+
+impl Output {
+    /// Writes Parquet. Text is written exactly as it is.
+    pub fn write_parquet(&self, to: impl Write + Send) -> Result<()> {
+        let mut blocks = self.checked_blocks();
+        let mut next_group = || {
+            let mut group = Cells::default();
+            while group.len() < GROUP_ROWS
+                && let Some(block) = blocks.next()
+            {
+                group.append(&block?.values);
+            }
+            Result::<_>::Ok(group)
+        };
+        let mut group = next_group()?;
+        let mut file = start(&self.header, &group, to).map_err(io::Error::other)?;
+        while !group.is_empty() {
+            write_group(&mut file, &group).map_err(io::Error::other)?;
+            group = next_group()?;
+        }
+        file.close().map_err(io::Error::other)?;
+        Ok(())
+    }
+}
+
+/// The first rows give the columns their types.
+fn start<W: Write + Send>(
+    header: &[String],
+    first: &Cells,
+    to: W,
+) -> Result<SerializedFileWriter<W>, ParquetError> {
+    let fields = header.iter().enumerate().map(|(at, name)| {
+        let field = match first.0.get(at) {
+            Some(Values::Number(_)) => Type::primitive_type_builder(name, Physical::DOUBLE),
+            _ => Type::primitive_type_builder(name, Physical::BYTE_ARRAY)
+                .with_logical_type(Some(LogicalType::String)),
+        };
+        field.with_repetition(Repetition::OPTIONAL).build().map(Arc::new)
+    });
+    let schema = Type::group_type_builder("schema").with_fields(fields.collect::<Result<_, _>>()?);
+    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
+    SerializedFileWriter::new(to, schema.build()?.into(), properties.build().into())
+}
+
+fn write_group<W: Write + Send>(
+    file: &mut SerializedFileWriter<W>,
+    cells: &Cells,
+) -> Result<(), ParquetError> {
+    let mut group = file.next_row_group()?;
+    for values in &cells.0 {
+        let Some(mut column) = group.next_column()? else { break };
+        match values {
+            Values::Text(texts) => {
+                let texts: Vec<ByteArray> = texts.iter().map(|text| text.as_str().into()).collect();
+                let present = vec![1; texts.len()];
+                column.typed::<ByteArrayType>().write_batch(&texts, Some(&present), None)?;
+            }
+            Values::Number(numbers) => {
+                let present: Vec<i16> = numbers.iter().map(|n| (!n.is_nan()).into()).collect();
+                let numbers: Vec<f64> = numbers.iter().copied().filter(|n| !n.is_nan()).collect();
+                column.typed::<DoubleType>().write_batch(&numbers, Some(&present), None)?;
+            }
+        }
+        column.close()?;
+    }
+    group.close().map(drop)
+}

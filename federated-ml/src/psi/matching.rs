@@ -1,0 +1,49 @@
+//! Which differences between two ids the parties have agreed to overlook.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Unicode {
+    #[default]
+    Exact,
+    Nfc,
+    Nfkc,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Matching {
+    pub trim: bool,
+    pub fold_case: bool,
+    pub unicode: Unicode,
+    /// How many columns the ids were read from.
+    pub columns: usize,
+}
+
+impl Matching {
+    /// What is compared in place of the id.
+    pub(super) fn key(&self, id: &str) -> String {
+        if !self.trim && !self.fold_case && self.unicode == Unicode::Exact {
+            return id.to_owned();
+        }
+        dataset::map_id(id, self.columns, |part| {
+            let mut part = self.normalise(part);
+            if self.fold_case {
+                // Folding can undo a normal form.
+                part = self.normalise(&caseless::default_case_fold_str(&part));
+            }
+            let is_space = |c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}');
+            if self.trim { part.trim_matches(is_space).to_owned() } else { part }
+        })
+    }
+
+    fn normalise(&self, text: &str) -> String {
+        match self.unicode {
+            Unicode::Exact => text.to_owned(),
+            Unicode::Nfc => text.nfc().collect(),
+            Unicode::Nfkc => text.nfkc().collect(),
+        }
+    }
+}

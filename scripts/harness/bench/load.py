@@ -1,0 +1,59 @@
+"""The cost of loading a large CSV file into a party whose memory budget is smaller."""
+
+import random
+from pathlib import Path
+
+from harness.bench import meter
+from harness.bench.part import Setup, markdown
+from harness.failure import Failure
+from harness.parties import serving
+
+BUDGET_MB = 512
+LARGE_ROWS = 6_000_000
+TOWNS = ["Bonn", "Köln", "Ulm", "Frankfurt am Main", "Kiel"]
+
+
+def run(setup: Setup, work: Path) -> str:
+    """Load a file and one with ten times its rows, each into a new party."""
+    rows, first = [], None
+    for count in (LARGE_ROWS // 10, LARGE_ROWS):
+        file = _write(work / "table.csv", count)
+        home = f"party-{count}"
+        with serving(setup.cofit, work, home, "--memory-mb", str(BUDGET_MB)) as party:
+            start = meter.usage([party.process])
+            table = setup.cofit.run("data", "add", "table", file, "--home", work / home)
+            used = meter.usage([party.process]) - start
+            peak = meter.peak_bytes(party.process)
+        if table["rows"] != count:
+            raise Failure(f"{table['rows']:,} of {count:,} rows were loaded")
+        first, size = first or used, file.stat().st_size / 1e6
+        rows.append(
+            [
+                f"{count:,}",
+                f"{size:.0f}",
+                f"{used.cpu_seconds:.2f}",
+                f"{size / used.cpu_seconds:.0f}",
+                f"{used.cpu_seconds / first.cpu_seconds:.1f}",
+                f"{used.wall_seconds:.2f}",
+                f"{peak / 1e6:.0f}",
+            ]
+        )
+    header = ["Rows", "MB", "CPU s", "MB a CPU s", "CPU, times the first", "Wall s", "Peak MB"]
+    about = f"`cofit data add`, as the server sees it, with a budget of {BUDGET_MB} MiB."
+    return f"{about}\n\n{markdown(header, rows)}"
+
+
+def _write(path: Path, rows: int) -> Path:
+    """An id, a label, a category, 4 whole numbers and 16 fractions with gaps."""
+    draw = random.Random(1)
+
+    def cells() -> str:
+        whole = [str(draw.randrange(1000)) for _ in range(4)]
+        fractions = [f"{draw.gauss(0, 50):.5f}" if draw.random() < 0.97 else "" for _ in range(16)]
+        return ",".join([str(draw.randrange(2)), draw.choice(TOWNS), *whole, *fractions])
+
+    pool = [cells() for _ in range(50_000)]
+    with path.open("w", encoding="utf-8") as file:
+        file.write(",".join(["id", "y", "town", *(f"x{column}" for column in range(20))]) + "\n")
+        file.writelines(f"C{row:09},{pool[row % len(pool)]}\n" for row in range(rows))
+    return path
