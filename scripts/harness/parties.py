@@ -58,9 +58,11 @@ class Party:
 
 
 @contextmanager
-def _serving(cofit: Cofit, work: Path, name: str) -> Iterator[Party]:
+def serving(cofit: Cofit, work: Path, name: str, *options: str) -> Iterator[Party]:
+    """Start a party whose home is `work / name`. The options go to `cofit init`."""
     home, free_port = work / name, "127.0.0.1:0"
-    cofit.run("init", "--home", home, "--name", name, "--listen", free_port, "--api", free_port)
+    ports = ["--listen", free_port, "--api", free_port]
+    cofit.run("init", "--home", home, "--name", name, *ports, *options)
     with running([cofit.path, "serve", "--home", home, "--json"], work / f"{name}.log") as process:
         url = json.loads(process.line())["api_url"]
         yield Party(process, url, (home / "operator.token").read_text().strip())
@@ -71,7 +73,7 @@ def guest_and_host(
     cofit: Cofit, work: Path, guest_file: Path, host_file: Path
 ) -> Iterator[tuple[Party, Party]]:
     """Start two parties that know each other. Each has its table, and the host has granted its."""
-    with _serving(cofit, work, GUEST) as guest, _serving(cofit, work, HOST) as host:
+    with serving(cofit, work, GUEST) as guest, serving(cofit, work, HOST) as host:
         for party, other in ((guest, host), (host, guest)):
             party.call("POST", "/peers", json.dumps(other.call("GET", "/card")).encode())
         guest.call("PUT", f"/tables/{GUEST_TABLE}", guest_file.read_bytes())

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NoReturn
 
-from harness.bench import secureboost
+from harness.bench import load, secureboost
 from harness.bench.part import Setup
 from harness.binary import Cofit, build
 from harness.failure import Failure
@@ -18,6 +18,7 @@ from harness.process import unwind_on_signals
 # Each takes a folder to work in, and returns its report.
 PARTS: dict[str, Callable[[Setup, Path], str]] = {
     "secureboost": secureboost.run,
+    "load": load.run,
 }
 
 

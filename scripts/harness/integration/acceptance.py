@@ -60,6 +60,38 @@ class Training:
 
 
 @dataclass(frozen=True)
+class SparseTraining:
+    """Train on UCI Mushroom in libsvm. The guest has the even columns, and a host the odd ones."""
+
+    bound: Bound
+    name: str = "secureboost on agaricus"
+
+    def check(self, cofit: Cofit, data: Path, work: Path) -> list[str]:
+        """Make the run, and return what was seen."""
+        model, scores = work / "model", work / "scores.csv"
+        labels, files = self._split(data / "agaricus/agaricus.txt.train", work)
+        trained = cofit.run("local", "train", "secureboost", *files, "--out", model)
+        seen = expect.count("rows trained on", trained["rows"], len(labels))
+        labels, files = self._split(data / "agaricus/agaricus.txt.test", work)
+        cofit.run("local", "predict", model, *files, "--out", scores)
+        scored = list(zip(labels, tables.read(scores), strict=True))
+        return [seen, self.bound.check("accuracy", accuracy(scored))]
+
+    @staticmethod
+    def _split(source: Path, work: Path) -> tuple[list[str], list[str | Path]]:
+        rows = [line.split() for line in source.read_text().splitlines()]
+        options: list[str | Path] = []
+        for parity, role in enumerate(("guest", "host")):
+            file = work / f"{role}.svm"
+            with file.open("w") as out:
+                for label, *entries in rows:
+                    own = [entry for entry in entries if int(entry.split(":")[0]) % 2 == parity]
+                    print(label if role == "guest" else 0, *own, file=out)
+            options += [f"--{role}", file]
+        return [row[0] for row in rows], options
+
+
+@dataclass(frozen=True)
 class Intersection:
     """Intersect made-up ids, of which half of the smaller side's are common."""
 
@@ -92,7 +124,7 @@ def _repeated(option: str, values: Iterable[str | Path]) -> list[str | Path]:
     return [word for value in values for word in (option, value)]
 
 
-Case = Training | Intersection
+Case = Training | SparseTraining | Intersection
 
 _TREES = "num_trees=30 max_depth=5"
 _SHALLOW = "num_trees=30 max_depth=3 learning_rate=0.1 objective=regression"
@@ -107,5 +139,6 @@ LONG_CASES: list[Case] = [
     Training("secureboost", "adult", adult, _TREES, 32_561, auc, Bound(at_least=0.918)),
     Training("secureboost", "vehicle", fate("vehicle_scale"), _TREES, 635, accuracy, Bound(0.69)),
     Training("secureboost", "student", fate("student"), _SHALLOW, 296, rmse, Bound(at_most=4.7)),
+    SparseTraining(Bound(at_least=0.995)),
     Intersection(guest_ids=1_000_000, host_ids=100),
 ]
