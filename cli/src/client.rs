@@ -153,8 +153,8 @@ impl Client {
         self.send(file.into().attach(request, "application/octet-stream"), UPLOAD_TIMEOUT)?.json()
     }
 
-    pub(crate) fn grant(&self, table: &str, to: &str) -> Result<Value> {
-        self.post(&["grants"], json!({ "table": table, "to": to }).to_string())
+    pub(crate) fn grant(&self, table: &str, to: &str, allow: &[String]) -> Result<Value> {
+        self.post(&["grants"], json!({ "table": table, "to": to, "allow": allow }).to_string())
     }
 
     pub(crate) fn submit(&self, job: String) -> Result<Value> {

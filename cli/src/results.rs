@@ -6,7 +6,10 @@ use crate::console::{items, show, table};
 
 const IMPORTANT_COLUMNS: usize = 10;
 
-/// A confusion matrix with more classes is left to `--json`.
+/// The most coefficients that are listed.
+const TERMS: usize = 30;
+
+/// A confusion matrix with more classes, or a table with more clusters, is left to `--json`.
 const CLASSES: usize = 12;
 
 /// Renders the metrics of every step, with a blank line around each table.
@@ -16,7 +19,7 @@ pub(crate) fn render(metrics: &Value) -> String {
         let Some(metrics) = metrics.as_object().filter(|metrics| !metrics.is_empty()) else {
             continue;
         };
-        if metrics.values().all(Value::is_object) {
+        if metrics.values().all(|part| part["rows"].is_number()) {
             tables.push(by_part(step, metrics));
             tables.extend(
                 metrics.iter().next_back().and_then(|(part, metrics)| confusion(part, metrics)),
@@ -24,9 +27,80 @@ pub(crate) fn render(metrics: &Value) -> String {
         } else {
             lines.push(format!("{step}: {}", summary(metrics)));
             tables.extend(metrics.get("importance").and_then(importance));
+            tables.extend(metrics.get("coefficients").map(|all| coefficients("column", all)));
+            tables.extend(metrics.get("centres").map(|all| centres(all, metrics.get("sizes"))));
+            tables.extend(metrics.get("privacy").map(privacy));
         }
     }
     paragraphs([lines.join("\n")].into_iter().chain(tables))
+}
+
+/// The coefficients in the metrics of a party other than the guest.
+pub(crate) fn coefficients_of(party: &str, metrics: &Value) -> String {
+    let steps =
+        metrics.as_object().into_iter().flatten().filter_map(|(_, step)| step.get("coefficients"));
+    paragraphs(steps.map(|all| coefficients(&format!("column of {party}"), all)))
+}
+
+fn coefficients(title: &str, entries: &Value) -> String {
+    let row = |entry: &Value| {
+        let class = entry.get("class").map(|class| format!(" (class {})", show(class)));
+        vec![
+            show(&entry["column"]) + &class.unwrap_or_default(),
+            significant(&entry["coefficient"]),
+        ]
+    };
+    shortened(&[title, "coefficient"], items(entries).iter().map(row).collect())
+}
+
+fn centres(centres: &Value, sizes: Option<&Value>) -> String {
+    let centres = items(centres);
+    let Some(first) =
+        centres.first().and_then(Value::as_object).filter(|_| centres.len() <= CLASSES)
+    else {
+        return String::new();
+    };
+    let header: Vec<String> =
+        ["cluster".into()].into_iter().chain((0..centres.len()).map(|at| at.to_string())).collect();
+    let sizes =
+        ["rows".into()].into_iter().chain(sizes.into_iter().flat_map(items).map(show)).collect();
+    let row = |name: &String| {
+        [name.clone()]
+            .into_iter()
+            .chain(centres.iter().map(|centre| significant(&centre[name])))
+            .collect()
+    };
+    shortened(&header, [sizes].into_iter().chain(first.keys().map(row)).collect())
+}
+
+fn privacy(spent: &Value) -> String {
+    let delta = spent["delta"].as_f64().unwrap_or(f64::NAN);
+    format!(
+        "Spent ε = {} at δ = {delta:e}. It covers: {}",
+        show(&spent["epsilon"]),
+        show(&spent["covers"])
+    )
+}
+
+/// A coefficient can be of any size, since it is in its column's units.
+fn significant(number: &Value) -> String {
+    match number.as_f64() {
+        Some(number) if number != 0.0 && number.abs() < 0.01 => format!("{number:.3e}"),
+        _ => show(number),
+    }
+}
+
+fn shortened(header: &[impl AsRef<str>], rows: Vec<Vec<String>>) -> String {
+    let header: Vec<&str> = header.iter().map(AsRef::as_ref).collect();
+    match rows.len() {
+        0 => String::new(),
+        1..=TERMS => table(&header, rows),
+        all => format!(
+            "{}\nand {} more, which --json lists",
+            table(&header, rows.into_iter().take(TERMS)),
+            all - TERMS
+        ),
+    }
 }
 
 /// Joins the blocks that are not empty.
@@ -34,10 +108,18 @@ pub(crate) fn paragraphs(blocks: impl IntoIterator<Item = String>) -> String {
     blocks.into_iter().filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
-/// The plain values, and where each curve ends.
+/// The plain values and lists, and where each curve ends.
 fn summary(metrics: &Map<String, Value>) -> String {
     let entry = |(name, value): (&String, &Value)| {
-        let value = value.as_array().map_or(Some(value), |curve| curve.last())?;
+        let value = match value.as_array() {
+            Some(curve) if name.ends_with("loss") => curve.last()?,
+            Some(list)
+                if name == "sizes" || list.is_empty() || list.iter().any(Value::is_object) =>
+            {
+                return None;
+            }
+            _ => value,
+        };
         (!value.is_object() && !value.is_null())
             .then(|| format!("{} {}", name.replace('_', " "), show(value)))
     };

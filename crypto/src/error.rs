@@ -36,6 +36,6 @@ pub enum Error {
     #[error("a decrypted value is outside the agreed range")]
     Range,
     /// The bytes are not a point that blinding can give.
-    #[error("a blinded id is not a valid point of ristretto255")]
+    #[error("a blinded id or a public key is not a valid point of ristretto255")]
     Point,
 }

@@ -1,9 +1,11 @@
-//! Ciphers, packing and seeds.
+//! Ciphers, packing, masks, noise and seeds.
 
 mod arithmetic;
 pub mod blinding;
 mod error;
+pub mod gaussian;
 mod groups;
+pub mod masks;
 pub mod paillier;
 mod seed;
 

@@ -27,6 +27,11 @@ impl Seed {
         Self(blake3::derive_key("cofit public seed v1", &number.to_le_bytes()))
     }
 
+    /// The seed that secret bytes stand for, in the use that `context` names.
+    pub(crate) fn from_secret(context: &str, secret: &[u8]) -> Self {
+        Self(blake3::derive_key(context, secret))
+    }
+
     /// An independent seed for the use that `label` names.
     pub fn derive(&self, label: &str) -> Self {
         self.child(b'l', label.as_bytes())

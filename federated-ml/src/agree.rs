@@ -4,11 +4,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use federation::{Guest, Host, message};
+use federation::{Guest, Host, Session, message};
 use serde::{Deserialize, Serialize};
 
 use crate::Job;
-use crate::context::{Context, Role};
 use crate::error::{Error, Result};
 use crate::job::Planned;
 
@@ -24,16 +23,18 @@ message!(Terms: Guest => Host);
 struct Agreed;
 message!(Agreed: Host => Guest);
 
-pub(crate) fn agree(cx: &Context, steps: &[Planned]) -> Result<()> {
-    let ours = terms(cx.job, steps);
-    if cx.role == Role::Guest {
-        let hosts = cx.hosts();
-        hosts.iter().try_for_each(|host| host.send(&ours))?;
-        return Ok(hosts.iter().try_for_each(|host| host.receive::<Agreed>().map(drop))?);
+/// The arbiter takes part as a host does.
+pub(crate) fn agree(job: &Job, session: &Session, steps: &[Planned]) -> Result<()> {
+    let (ours, guest, me) = (terms(job, steps), &job.guest, session.me());
+    if me == guest {
+        let others: Vec<_> =
+            job.parties()[1..].iter().map(|peer| session.link::<Guest, Host>(peer)).collect();
+        others.iter().try_for_each(|peer| peer.send(&ours))?;
+        return Ok(others.iter().try_for_each(|peer| peer.receive::<Agreed>().map(drop))?);
     }
 
-    let (Terms(theirs), Terms(ours)) = (cx.guest().receive()?, ours);
-    let (guest, me) = (&cx.job.guest, cx.session.me());
+    let link = session.link::<Host, Guest>(guest);
+    let (Terms(theirs), Terms(ours)) = (link.receive()?, ours);
     let names: BTreeSet<&String> = ours.keys().chain(theirs.keys()).collect();
     let differences: Vec<String> = (names.into_iter())
         .filter(|name| ours.get(*name) != theirs.get(*name))
@@ -46,7 +47,7 @@ pub(crate) fn agree(cx: &Context, steps: &[Planned]) -> Result<()> {
     if !differences.is_empty() {
         return Err(Error::shared(format!("the parties disagree: {}", differences.join("; "))));
     }
-    Ok(cx.guest().send(&Agreed)?)
+    Ok(link.send(&Agreed)?)
 }
 
 fn terms(job: &Job, steps: &[Planned]) -> Terms {
@@ -59,6 +60,7 @@ fn terms(job: &Job, steps: &[Planned]) -> Terms {
         ("seed".into(), job.seed.to_string()),
     ]);
     terms.extend(job.model.clone().map(|model| ("model".into(), model)));
+    terms.extend(job.arbiter.clone().map(|arbiter| ("arbiter".into(), arbiter)));
     for step in steps {
         for (key, value) in step.settings.as_object().into_iter().flatten() {
             terms.insert(format!("{}.{key}", step.name), value.to_string());

@@ -4,8 +4,10 @@ use std::fmt::Display;
 
 use computing::Engine;
 use crypto::Seed;
-use federation::{Guest, Host, Link, Session};
+use federation::{Guest, Holder, Host, Link, Message, Session};
 
+use crate::error::Result;
+use crate::team::Team;
 use crate::{Job, Observer};
 
 /// A party's place in a job.
@@ -27,6 +29,7 @@ pub(crate) struct Context<'a> {
     pub seed: Seed,
     /// For keys, noise and shuffles. It is fresh for each attempt and never leaves this party.
     pub secret: Seed,
+    pub team: &'a Team,
     pub step: &'a str,
     pub observer: &'a dyn Observer,
 }
@@ -51,6 +54,51 @@ impl Context<'_> {
     /// A host's link to the guest.
     pub(crate) fn guest(&self) -> Link<Host, Guest> {
         self.session.link(&self.job.guest)
+    }
+
+    /// This party's place among the parties with data. The guest's is 0.
+    pub(crate) fn rank(&self) -> usize {
+        match self.role {
+            Role::Guest => 0,
+            Role::Host(position) => position + 1,
+        }
+    }
+
+    /// The link to the party of this rank. Hosts reach each other only in a job with an arbiter.
+    pub(crate) fn holder(&self, rank: usize) -> Link<Holder, Holder> {
+        self.session.link(rank.checked_sub(1).map_or(&self.job.guest, |host| &self.job.hosts[host]))
+    }
+
+    /// Sends a message and receives one like it. The lower rank sends first, so if all parties swap
+    /// with the others in the order of their ranks, no mailbox fills.
+    pub(crate) fn swap<M: Message<From = Holder, To = Holder>>(
+        &self,
+        rank: usize,
+        ours: &M,
+    ) -> Result<M> {
+        let link = self.holder(rank);
+        if self.rank() < rank {
+            link.send(ours)?;
+            return Ok(link.receive()?);
+        }
+        let theirs = link.receive()?;
+        link.send(ours)?;
+        Ok(theirs)
+    }
+
+    /// Every party's message, by rank.
+    pub(crate) fn gather<M: Message<From = Holder, To = Holder> + Clone>(
+        &self,
+        ours: M,
+    ) -> Result<Vec<M>> {
+        let of = |rank| if rank == self.rank() { Ok(ours.clone()) } else { self.swap(rank, &ours) };
+        (0..=self.job.hosts.len()).map(of).collect()
+    }
+
+    /// Does `work` as the guest of a job with no other party.
+    pub(crate) fn on_its_own<T>(&self, work: impl FnOnce(&Context) -> T) -> T {
+        let (job, team) = (&self.job.for_one(self.session.me()), &Team::alone());
+        work(&Context { job, team, role: Role::Guest, ..self.clone() })
     }
 
     pub(crate) fn progress(&self, done: u64, total: u64) {

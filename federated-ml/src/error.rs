@@ -83,6 +83,20 @@ impl From<computing::Error> for Error {
     }
 }
 
+impl From<arbiter::Error> for Error {
+    fn from(error: arbiter::Error) -> Self {
+        match error {
+            arbiter::Error::Federation(error) => error.into(),
+            arbiter::Error::Computing(error) => error.into(),
+            arbiter::Error::Refused(text) => Self::shared(text),
+            arbiter::Error::TooLarge => {
+                Self::private(error.to_string(), "a value is too large for a secure sum")
+            }
+            _ => Self::opaque(error.to_string()),
+        }
+    }
+}
+
 impl From<crypto::Error> for Error {
     fn from(error: crypto::Error) -> Self {
         Self::opaque(error.to_string())

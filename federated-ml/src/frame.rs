@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use computing::{Column, Table};
+use computing::{Block, Column, Input, Kernel, Table, Task, register};
 use dataset::{Dataset, Rows, Schema};
 use serde::{Deserialize, Serialize};
 
@@ -50,12 +50,14 @@ pub(crate) struct Frame {
     /// Never empty. The first part is the one to train on, or to score.
     pub parts: Vec<Part>,
     pub scores: Option<Scores>,
+    /// Whether the rows have been through the intersection.
+    pub aligned: bool,
 }
 
 impl Frame {
     pub(crate) fn new(data: Dataset, purpose: Purpose) -> Self {
         let parts = vec![Part { purpose, rows: data.rows }];
-        Self { schema: Arc::new(data.schema), parts, scores: None }
+        Self { schema: Arc::new(data.schema), parts, scores: None, aligned: false }
     }
 
     /// The rows to train on, or to score. It is an error if there are none.
@@ -76,7 +78,25 @@ impl Frame {
     }
 }
 
-/// A model's raw outputs for a block: `width` numbers for each row.
+/// The rows in the order of their ids, so that the order of a file changes no result.
+pub(crate) fn in_id_order(rows: &Table<u64, Rows>) -> Result<Table<u64, Rows>> {
+    Ok(rows.map_partitions(KeyById)?.align()?)
+}
+
+#[derive(Serialize, Deserialize)]
+struct KeyById;
+register!(KeyById, "frame.key_by_id");
+
+impl Kernel for KeyById {
+    type Input = Block<u64, Rows>;
+    type Output = Block<String, Rows>;
+
+    fn run(&self, _: &Task, rows: Input<'_, Self>) -> computing::Result<Self::Output> {
+        Ok(Block { keys: rows.values.ids.clone(), values: rows.values.clone() })
+    }
+}
+
+/// A model's raw outputs or encoded inputs for a block: `width` numbers for each row.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Margins {
     pub width: usize,

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::frame::Margins;
 use crate::target::{Objective, Target};
+use crate::team::Team;
 
 pub(crate) const MAX_CLASSES: usize = 100;
 
@@ -23,7 +24,7 @@ fn unusable(text: String) -> Error {
 pub(crate) fn label_of(schema: &Schema) -> Result<&Label> {
     schema.label.as_ref().ok_or_else(|| {
         Error::private(
-            "the guest's table has no label column: it has no `y`, so name one with --label",
+            "the table has no label column: it has no `y`, so name one with --label",
             "its table has no label column",
         )
     })
@@ -35,13 +36,47 @@ pub(crate) fn survey(
     rows: &Table<u64, Rows>,
     asked: Option<Objective>,
 ) -> Result<(Target, Vec<f64>)> {
-    let mut seen = rows.reduce(Survey)?.unwrap_or_default();
+    decide(label, see(label, rows)?, asked)
+}
+
+/// Turns a multiclass target with two classes into a binary one.
+pub(crate) fn as_classes((target, base): (Target, Vec<f64>)) -> (Target, Vec<f64>) {
+    match base[..] {
+        [first, second] => {
+            (Target { objective: Objective::Binary, ..target }, vec![second - first])
+        }
+        _ => (target, base),
+    }
+}
+
+pub(crate) fn check_base_margins(schema: &Schema, target: &Target) -> Result<()> {
+    let (width, given) = (target.width(), schema.base_margins.len());
+    if [0, width].contains(&given) {
+        return Ok(());
+    }
+    let text =
+        format!("this objective needs {width} --base-margin columns, and the table has {given}");
+    Err(Error::private(text, "its base margins do not fit the objective"))
+}
+
+/// What the training rows' labels are. None may be missing.
+pub(crate) fn see(label: &Label, rows: &Table<u64, Rows>) -> Result<Seen> {
+    let seen = rows.reduce(Survey)?.unwrap_or_default();
     let name = &label.name;
     if let Some(line) = seen.first_missing {
         return Err(unusable(format!(
             "label {name:?} is missing on line {line}: fill it in or drop the row"
         )));
     }
+    Ok(seen)
+}
+
+pub(crate) fn decide(
+    label: &Label,
+    mut seen: Seen,
+    asked: Option<Objective>,
+) -> Result<(Target, Vec<f64>)> {
+    let name = &label.name;
     if seen.weight <= 0.0 {
         return Err(unusable("every training row has weight 0".into()));
     }
@@ -110,7 +145,7 @@ pub(crate) fn truths(
         _ => class.replace(',', ".").parse().ok(),
     };
     let classes = match (target.objective, &label.kind) {
-        (Objective::Regression, Kind::Number) => None,
+        (Objective::Regression | Objective::Poisson, Kind::Number) => None,
         _ => Some(target.classes.iter().map(value_of).collect()),
     };
     Ok(rows.map_values(Truth { classes })?)
@@ -122,8 +157,29 @@ pub(crate) fn mean_loss(
     truths: &Table<u64, Truths>,
     margins: &Table<u64, Margins>,
 ) -> Result<Option<f64>> {
-    let sums = truths.zip(margins).reduce(TotalLoss { target: target.clone() })?;
-    Ok(sums.filter(|&(_, weight)| weight > 0.0).map(|(loss, weight)| loss / weight))
+    pooled_loss(&Team::alone(), total_loss(target, truths, margins)?)
+}
+
+/// The weighted sum of the loss over the rows whose truth is known, and their weight.
+pub(crate) fn total_loss(
+    target: &Target,
+    truths: &Table<u64, Truths>,
+    margins: &Table<u64, Margins>,
+) -> Result<(f64, f64)> {
+    Ok(truths.zip(margins).reduce(TotalLoss { target: target.clone() })?.unwrap_or_default())
+}
+
+/// The mean of the whole team, from each party's [`total_loss`].
+pub(crate) fn pooled_loss(team: &Team, (loss, weight): (f64, f64)) -> Result<Option<f64>> {
+    let [all] = team.total([weight])?;
+    if all <= 0.0 {
+        return Ok(None);
+    }
+    // A mean square can be too large for a secure sum, so its high part is summed on its own.
+    let (share, high_unit) = (loss / all, 2f64.powi(100));
+    let is_high = share.abs() > 1e19;
+    let [low, high] = team.total(if is_high { [0.0, share / high_unit] } else { [share, 0.0] })?;
+    Ok(Some(low + high * high_unit))
 }
 
 /// Each row's label, or NaN, and its weight.
@@ -134,13 +190,13 @@ fn labelled(rows: &Rows) -> impl Iterator<Item = (f64, f64)> {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Seen {
+pub(crate) struct Seen {
     /// The different labels in order, with their weights; one more than can be classes, at most.
-    values: Vec<(f64, f64)>,
-    fractional: bool,
-    first_missing: Option<u64>,
-    sum: f64,
-    weight: f64,
+    pub values: Vec<(f64, f64)>,
+    pub fractional: bool,
+    pub first_missing: Option<u64>,
+    pub sum: f64,
+    pub weight: f64,
 }
 
 impl Seen {

@@ -6,9 +6,11 @@ use std::collections::VecDeque;
 
 use federation::{Guest, Host, message};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
 
 use crate::context::{Context, Role};
 use crate::error::{Error, Result};
+use crate::step::to_json;
 
 /// A state, and a function that advances it by one tree or epoch.
 pub(crate) trait Learner {
@@ -17,6 +19,9 @@ pub(crate) trait Learner {
 
     /// What one round is called in paths and logs.
     const ROUND: &'static str;
+
+    /// Whether every party knows the losses, and so needs no word on when to stop.
+    const SHARED_LOSS: bool = false;
 
     /// Runs the round with this number, counted from 0.
     fn advance(&mut self, cx: &Context, state: &mut Self::State, round: u32) -> Result<Loss>;
@@ -27,6 +32,8 @@ pub(crate) trait Learner {
 pub(crate) struct Loss {
     pub train: Option<f64>,
     pub validation: Option<f64>,
+    /// Every party has found that more rounds would change nothing.
+    pub converged: bool,
 }
 
 /// The losses of every round that was run, those after the one kept included.
@@ -36,6 +43,19 @@ pub(crate) struct History {
     pub train_loss: Vec<f64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub validation_loss: Vec<f64>,
+}
+
+impl History {
+    pub(crate) fn scale(&mut self, factor: f64) {
+        self.train_loss
+            .iter_mut()
+            .chain(&mut self.validation_loss)
+            .for_each(|loss| *loss *= factor);
+    }
+
+    pub(crate) fn entries(&self) -> Map<String, Value> {
+        to_json(self).as_object().cloned().unwrap_or_default()
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -80,10 +100,11 @@ pub(crate) fn train<L: Learner>(
         );
         cx.progress((round + 1).into(), rounds.into());
 
-        let Some(patience) = patience else { continue };
+        let last = loss.converged || round + 1 == rounds;
+        let Some(patience) = patience else { if last { break } else { continue } };
         recent.push_front(state.clone());
         recent.truncate(patience as usize + 1);
-        if let Verdict::Keep(age) = verdict(&cx, &history, patience, round + 1 == rounds)? {
+        if let Verdict::Keep(age) = verdict::<L>(&cx, &history, patience, last)? {
             let best = recent.remove(age as usize);
             state = best.ok_or_else(|| Error::breach(&cx.job.guest, "a round that was not run"))?;
             break;
@@ -92,14 +113,21 @@ pub(crate) fn train<L: Learner>(
     Ok((state, history))
 }
 
-fn verdict(cx: &Context, history: &History, patience: u32, last: bool) -> Result<Verdict> {
-    if cx.role != Role::Guest {
+fn verdict<L: Learner>(
+    cx: &Context,
+    history: &History,
+    patience: u32,
+    last: bool,
+) -> Result<Verdict> {
+    if !L::SHARED_LOSS && cx.role != Role::Guest {
         return Ok(cx.guest().receive()?);
     }
     let losses = &history.validation_loss;
     let best = (0..losses.len()).min_by(|&a, &b| losses[a].total_cmp(&losses[b]));
     let age = best.map_or(0, |best| (losses.len() - 1 - best) as u32);
     let verdict = if last || age >= patience { Verdict::Keep(age) } else { Verdict::GoOn };
-    cx.hosts().iter().try_for_each(|host| host.send(&verdict))?;
+    if !L::SHARED_LOSS {
+        cx.hosts().iter().try_for_each(|host| host.send(&verdict))?;
+    }
     Ok(verdict)
 }

@@ -5,9 +5,12 @@
 
 mod agree;
 mod context;
+mod descent;
+mod encoding;
 mod error;
 mod evaluate;
 mod frame;
+mod horizontal;
 mod inputs;
 mod job;
 mod labels;
@@ -20,11 +23,14 @@ mod secureboost;
 mod split;
 mod step;
 mod target;
+mod team;
 #[cfg(test)]
 mod testing;
 mod tree;
+mod units;
+mod vertical;
 
 pub use error::{Error, Result};
-pub use job::{Job, job_schema};
+pub use job::{CONCESSIONS, Demands, Job, job_schema};
 pub use model::Model;
 pub use pipeline::{Observer, Outcome, Run, check, run};

@@ -1,5 +1,6 @@
 //! Checks a job against a party's data, and runs its steps.
 
+use arbiter::{Desk, Group, Seat};
 use computing::Engine;
 use crypto::Seed;
 use dataset::{Dataset, Output, Schema};
@@ -12,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::frame::{Frame, Purpose};
 use crate::job::{Job, plan};
 use crate::model::{Fitted, Model};
+use crate::team::Team;
 
 /// Hears how a job is getting on.
 pub trait Observer: Sync {
@@ -19,6 +21,8 @@ pub trait Observer: Sync {
     fn started(&self, step: &str);
     /// A step has done this much of its work, in units of its own.
     fn progress(&self, step: &str, done: u64, total: u64);
+    /// Stores a running step's metrics durably, before it does what they account for.
+    fn commit(&self, step: &str, metrics: &Value) -> std::io::Result<()>;
     /// A step has ended well.
     fn finished(&self, step: &str, metrics: &Value);
 }
@@ -50,10 +54,15 @@ pub struct Outcome {
     pub outputs: Vec<(String, Output)>,
     /// The pipeline that ends in the job's last learner.
     pub model: Option<Model>,
+    /// The hosts that were lost on the way.
+    pub dropped: Vec<String>,
 }
 
 /// All that stops party `me` from running the job, as far as can be told before any work.
 pub fn check(job: &Job, me: &str, schema: Option<&Schema>, model: Option<&Model>) -> Vec<Error> {
+    if job.neutral() == Some(me) {
+        return plan(job, model).err().into_iter().collect();
+    }
     let (role, steps) = match (job.role_of(me), plan(job, model)) {
         (Ok(role), Ok(steps)) => (role, steps),
         (role, steps) => return role.err().into_iter().chain(steps.err()).collect(),
@@ -73,7 +82,7 @@ pub fn check(job: &Job, me: &str, schema: Option<&Schema>, model: Option<&Model>
         )];
     }
     let Some(schema) = schema else { return Vec::new() };
-    steps.iter().flat_map(|planned| planned.step.check(role, schema)).collect()
+    steps.iter().flat_map(|planned| planned.step.check(job, role, schema)).collect()
 }
 
 /// Runs this party's role, and blocks until it ends. On an error, the caller tells the peers
@@ -81,17 +90,38 @@ pub fn check(job: &Job, me: &str, schema: Option<&Schema>, model: Option<&Model>
 pub fn run(run: Run) -> Result<Outcome> {
     let Run { id, job, engine, session, data, model, observer } = run;
     let me = session.me().to_owned();
+    let (secret, mut outcome) =
+        (Seed::fresh(), Outcome { rows: 0, outputs: Vec::new(), model: None, dropped: Vec::new() });
+    let seat = job.arbiter.clone().map(|arbiter| Seat {
+        session: session.at("arbiter"),
+        engine: engine.clone(),
+        secret: secret.derive("arbiter"),
+        members: job.holders().map(str::to_owned).collect(),
+        arbiter,
+    });
+    if let Some(seat) = seat.as_ref().filter(|_| job.neutral() == Some(&me)) {
+        let (steps, mut desk) = (plan(job, None)?, Desk::new(seat.clone()));
+        agree(job, &session, &steps)?;
+        for step in steps {
+            observer.started(&step.name);
+            desk.serve_step()?;
+            observer.finished(&step.name, &Value::Object(Default::default()));
+        }
+        return Ok(outcome);
+    }
+
     let data = data.ok_or_else(|| Error::shared(format!("{me} has no table for this job")))?;
     if let Some(problem) = check(job, &me, Some(&data.schema), model.as_ref()).into_iter().next() {
         return Err(problem);
     }
     let steps = plan(job, model.as_ref())?;
-    let (role, seed, secret) = (job.role_of(&me)?, Seed::public(job.seed), Seed::fresh());
-    let cx = Context { job, role, engine, session, seed, secret, step: "", observer };
-    agree(&cx, &steps)?;
+    agree(job, &session, &steps)?;
+    let (role, seed, team) =
+        (job.role_of(&me)?, Seed::public(job.seed), &Team::new(seat.and_then(Group::new)));
+    let secret = secret.derive("steps");
+    let cx = Context { job, role, engine, session, seed, secret, team, step: "", observer };
 
     let table = Frame::new(data, if model.is_some() { Purpose::Scored } else { Purpose::Train });
-    let mut outcome = Outcome { rows: 0, outputs: Vec::new(), model: None };
     // Each step's output, with the fitted steps that led to it, for as long as a step needs it.
     let mut results: Vec<Option<(Frame, Vec<Fitted>)>> = Vec::new();
     for (position, planned) in steps.iter().enumerate() {
@@ -107,19 +137,26 @@ pub fn run(run: Run) -> Result<Outcome> {
         tracing::info!("{name} started");
         observer.started(name);
         let done = planned.step.run(&Context { step: name, ..cx.at(name) }, input)?;
+        let own_rows = done.frame.parts.iter().map(|part| part.rows.count()).sum();
+        // After a horizontal learner, the rows used are those of all sites.
+        let is_pooled = planned.needs.smallest_sum.is_some();
+        if is_pooled || done.frame.aligned || job.hosts.is_empty() {
+            outcome.rows = if is_pooled { team.sum_counts([own_rows])?[0] } else { own_rows };
+        }
+        team.group().map(|mut group| group.end_step()).transpose()?;
         tracing::info!("{name} finished");
         observer.finished(name, &done.metrics);
 
-        outcome.rows = done.frame.parts.iter().map(|part| part.rows.count()).sum();
         outcome.outputs.extend(done.output.map(|output| (name.to_owned(), output)));
         let fitted = done.fitted.map(|fitted| Fitted { uses: planned.uses.into(), fitted });
         if planned.learner {
             let pipeline = lineage.iter().cloned().chain(fitted).collect();
-            outcome.model = Some(Model::new(id, &me, job, pipeline));
+            let parties = if is_pooled { &job.for_one(&me) } else { job };
+            outcome.model = Some(Model::new(id, &me, parties, pipeline));
         } else {
             lineage.extend(fitted);
         }
         results.push(Some((done.frame, lineage)));
     }
-    Ok(outcome)
+    Ok(Outcome { dropped: team.dropped(), ..outcome })
 }

@@ -8,11 +8,24 @@ use serde_json::Value;
 use crate::context::{Context, Role};
 use crate::error::{Error, Result};
 use crate::frame::Frame;
-use crate::{evaluate::Evaluate, psi::Psi, secureboost::SecureBoost, split::Split};
+use crate::horizontal::{HorizontalBoost, HorizontalKmeans, HorizontalLogistic, HorizontalMlp};
+use crate::vertical::{Linear, Logistic, Poisson};
+use crate::{Job, evaluate::Evaluate, psi::Psi, secureboost::SecureBoost, split::Split};
 
 /// Every step that a job file can use.
-pub(crate) const REGISTRY: &[Entry] =
-    &[entry::<Psi>(), entry::<Split>(), entry::<SecureBoost>(), entry::<Evaluate>()];
+pub(crate) const REGISTRY: &[Entry] = &[
+    entry::<Psi>(),
+    entry::<Split>(),
+    entry::<SecureBoost>(),
+    entry::<Logistic>(),
+    entry::<Linear>(),
+    entry::<Poisson>(),
+    entry::<HorizontalBoost>(),
+    entry::<HorizontalLogistic>(),
+    entry::<HorizontalMlp>(),
+    entry::<HorizontalKmeans>(),
+    entry::<Evaluate>(),
+];
 
 /// What is known of a step's input before any data is read.
 #[derive(Debug, Clone, Copy, Default)]
@@ -29,12 +42,36 @@ impl Shape {
             problems.push("it needs aligned rows: put `psi` before it".into());
         }
     }
+
+    pub(crate) fn need_validation(self, patience: Option<u32>, problems: &mut Vec<String>) {
+        if patience.is_some() && !self.validation {
+            problems.push("`early_stopping_rounds` needs validation rows: set `validation` in a `split` before it".into());
+        }
+    }
+}
+
+pub(crate) fn check_key_bits(bits: u32, problems: &mut Vec<String>) {
+    if ![2048, 3072].contains(&bits) {
+        problems.push(format!("`key_bits`: it must be 2048 or 3072, not {bits}"));
+    }
+}
+
+/// What a step asks of the job's parties.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Needs {
+    /// It uses the arbiter, if the job has one.
+    pub arbiter: bool,
+    /// It shows the guest the hosts' scores at every step.
+    pub partial_scores: bool,
+    pub dropouts: bool,
+    /// For a horizontal learner, the fewest sites in one of its sums.
+    pub smallest_sum: Option<usize>,
 }
 
 /// A step that is ready to run.
 pub(crate) trait Step: Send + Sync {
     /// Checks this party's table, before any work.
-    fn check(&self, _role: Role, _schema: &Schema) -> Vec<Error> {
+    fn check(&self, _job: &Job, _role: Role, _schema: &Schema) -> Vec<Error> {
         Vec::new()
     }
 
@@ -61,23 +98,39 @@ pub(crate) trait Definition:
     /// The shape of the output. Notes why the input or the parameters will not do.
     fn plan(&self, input: Shape, problems: &mut Vec<String>) -> Shape;
 
+    /// Notes why the job's parties will not do.
+    fn needs(&self, _job: &Job, _input: Shape, _problems: &mut Vec<String>) -> Needs {
+        Needs::default()
+    }
+
     /// The step that scoring runs in this one's place. By default it is the step itself.
     fn restore(fitted: &Value) -> serde_json::Result<Box<dyn Step>> {
         Ok(Box::new(Self::deserialize(fitted)?))
     }
 }
 
+/// Reads a fitted step back, unless it has been edited into something that scoring cannot rely on.
+pub(crate) fn restore_sound<S: Step + DeserializeOwned + 'static>(
+    fitted: &Value,
+    is_sound: fn(&S) -> bool,
+) -> serde_json::Result<Box<dyn Step>> {
+    match S::deserialize(fitted)? {
+        step if is_sound(&step) => Ok(Box::new(step)),
+        _ => Err(serde::de::Error::custom("its parts do not fit together")),
+    }
+}
+
 /// A [`Definition`] with its parameters filled in and its type forgotten.
 pub(crate) trait Configured: Step {
-    fn shape(&self, input: Shape, problems: &mut Vec<String>) -> Shape;
+    fn shape(&self, job: &Job, input: Shape, problems: &mut Vec<String>) -> (Shape, Needs);
 
     /// The parameters, defaults included.
     fn settings(&self) -> Value;
 }
 
 impl<D: Definition> Configured for D {
-    fn shape(&self, input: Shape, problems: &mut Vec<String>) -> Shape {
-        self.plan(input, problems)
+    fn shape(&self, job: &Job, input: Shape, problems: &mut Vec<String>) -> (Shape, Needs) {
+        (self.plan(input, problems), self.needs(job, input, problems))
     }
 
     fn settings(&self) -> Value {

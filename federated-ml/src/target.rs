@@ -10,6 +10,17 @@ pub(crate) enum Objective {
     Binary,
     Multiclass,
     Regression,
+    #[schemars(skip)]
+    Poisson,
+}
+
+impl Objective {
+    /// Only the `poisson` step has that objective.
+    pub(crate) fn check_offered(asked: Option<Self>, problems: &mut Vec<String>) {
+        if asked == Some(Self::Poisson) {
+            problems.push("`objective`: it must be binary, multiclass or regression".into());
+        }
+    }
 }
 
 /// An objective with its classes. A row's *truth* is the position of its class, or its number.
@@ -34,7 +45,7 @@ impl Target {
         match self.objective {
             Objective::Binary => self.classes.len() == 2,
             Objective::Multiclass => self.classes.len() >= 2,
-            Objective::Regression => self.classes.is_empty(),
+            Objective::Regression | Objective::Poisson => self.classes.is_empty(),
         }
     }
 
@@ -47,15 +58,19 @@ impl Target {
                 margins.iter().map(|margin| libm::exp(margin - total)).collect()
             }
             Objective::Regression => margins.to_vec(),
+            Objective::Poisson => vec![libm::exp(margins[0])],
         }
     }
 
-    /// Log loss, or the squared error.
+    /// Log loss, the squared error, or the deviance.
     pub(crate) fn loss(&self, margins: &[f64], truth: f64) -> f64 {
         match self.objective {
             Objective::Binary => log_sum_exp(&[0.0, margins[0]]) - truth * margins[0],
             Objective::Multiclass => log_sum_exp(margins) - margins[truth as usize],
             Objective::Regression => (margins[0] - truth) * (margins[0] - truth),
+            Objective::Poisson => {
+                poisson_deviance(truth, libm::exp(margins[0].clamp(-700.0, 700.0)))
+            }
         }
     }
 
@@ -71,6 +86,7 @@ impl Target {
                 (p - f64::from(truth as usize == output), 2.0 * p * (1.0 - p))
             }
             Objective::Regression => (margins[0] - truth, 1.0),
+            Objective::Poisson => (libm::exp(margins[0]) - truth, libm::exp(margins[0])),
         }
     }
 }
@@ -78,6 +94,10 @@ impl Target {
 /// The class with the highest score; the first, if several tie.
 pub(crate) fn likeliest(scores: &[f64]) -> usize {
     (1..scores.len()).fold(0, |best, class| if scores[class] > scores[best] { class } else { best })
+}
+
+pub(crate) fn poisson_deviance(count: f64, expected: f64) -> f64 {
+    2.0 * (expected - count + if count == 0.0 { 0.0 } else { count * libm::log(count / expected) })
 }
 
 fn sigmoid(margin: f64) -> f64 {

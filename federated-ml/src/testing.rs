@@ -182,6 +182,11 @@ impl Observer for Metrics {
         assert!(done <= total);
     }
 
+    fn commit(&self, step: &str, metrics: &Value) -> std::io::Result<()> {
+        self.finished(step, metrics);
+        Ok(())
+    }
+
     fn finished(&self, step: &str, metrics: &Value) {
         self.0.lock().unwrap().insert(step.into(), metrics.clone());
     }

@@ -85,6 +85,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the peer that was waited for is gone, or silent past the deadline.
+    pub fn is_absence(&self) -> bool {
+        matches!(self, Error::Left { .. } | Error::Silent { .. })
+    }
+
     pub(crate) fn protocol(peer: &str, problem: impl Into<String>) -> Self {
         Error::Protocol { peer: peer.to_owned(), problem: problem.into() }
     }

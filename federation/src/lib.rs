@@ -20,7 +20,7 @@ mod wire;
 
 pub use error::{Error, Result};
 pub use identity::{Card, Identity, check_name};
-pub use link::{Guest, Host, Link, Message};
+pub use link::{Arbiter, Guest, Holder, Host, Link, Message};
 pub use network::{Control, Network};
 pub use session::Session;
 

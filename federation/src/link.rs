@@ -16,6 +16,14 @@ pub struct Guest;
 #[derive(Debug, Clone, Copy)]
 pub struct Host;
 
+/// The role of the guest or a host, in a protocol that treats them alike.
+#[derive(Debug, Clone, Copy)]
+pub struct Holder;
+
+/// The role of the neutral party, which holds no data.
+#[derive(Debug, Clone, Copy)]
+pub struct Arbiter;
+
 /// A value that one role sends to another. Implement it with [`message!`](crate::message).
 pub trait Message: Serialize + DeserializeOwned {
     /// The name on the wire and in errors.

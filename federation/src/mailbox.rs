@@ -41,6 +41,8 @@ pub(crate) struct Status {
     /// When it was last seen open.
     pub heard: Option<Instant>,
     pub left: bool,
+    /// The job can go on without it.
+    optional: bool,
     /// Why the last try to reach it failed.
     pub trouble: Option<String>,
 }
@@ -166,8 +168,14 @@ impl Mailbox {
         self.update(peer, |status| (status.heard, status.trouble) = (Some(Instant::now()), None));
     }
 
+    pub(crate) fn make_optional(&self, peer: &str) {
+        self.update(peer, |status| status.optional = true);
+    }
+
     fn peer_ended(&self, peer: &str, ending: Ending) {
-        if let Ending::Aborted(reason) = ending {
+        if let Ending::Aborted(reason) = ending
+            && !self.status(peer).optional
+        {
             self.fail(Error::Aborted { peer: peer.to_owned(), reason: tame(&reason) });
         }
         self.update(peer, |status| status.left = true);

@@ -116,6 +116,11 @@ impl Session {
         lock(&self.end.waits).first().cloned()
     }
 
+    /// From now on, one of these peers that gives up has merely left, and ends no wait for another.
+    pub fn expect_dropouts<'a>(&self, peers: impl IntoIterator<Item = &'a str>) {
+        peers.into_iter().for_each(|peer| self.end.parts.mailbox.make_optional(peer));
+    }
+
     /// Gives up on the job. Every wait of a peer that can be reached ends with [`Error::Aborted`].
     ///
     /// `reason` leaves this party, so it must hold nothing private. Blocks for two seconds at most.

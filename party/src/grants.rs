@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use federated_ml::CONCESSIONS;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -15,6 +16,8 @@ pub(crate) struct Grant {
     pub table: String,
     /// The guest whose jobs may read the table.
     pub to: String,
+    /// The options that reveal more, which those jobs may use.
+    pub allow: Vec<String>,
     #[schema(value_type = String, format = DateTime)]
     pub added: Timestamp,
 }
@@ -39,13 +42,25 @@ impl State {
 }
 
 impl Party {
-    pub(crate) fn add_grant(self: &Arc<Self>, table: String, to: String) -> Result<Grant> {
+    /// Replaces any grant for this table and peer.
+    pub(crate) fn add_grant(
+        self: &Arc<Self>,
+        table: String,
+        to: String,
+        allow: Vec<String>,
+    ) -> Result<Grant> {
+        if let Some(unknown) = allow.iter().find(|name| !CONCESSIONS.contains(&name.as_str())) {
+            return Err(Error::invalid(format!(
+                "a grant can allow {}, not {unknown:?}",
+                CONCESSIONS.join(" and ")
+            )));
+        }
         let mut state = self.state();
         state.table(&table).and(state.peer(&to)).map_err(Error::invalid)?;
-        if let Some(grant) = state.grant(&table, &to) {
+        if let Some(grant) = state.grant(&table, &to).filter(|grant| grant.allow == allow) {
             return Ok(grant.clone());
         }
-        let grant = Grant { table, to, added: Timestamp::now() };
+        let grant = Grant { table, to, allow, added: Timestamp::now() };
         state.grants.put(grant.clone())?;
         self.review_jobs(&mut state);
         Ok(grant)

@@ -88,7 +88,8 @@ impl Party {
     fn disown(self: &Arc<Self>, state: &mut State, name: &str) -> Result<Vec<ulid::Ulid>> {
         state.peer(name)?;
         state.grants.remove_where(|grant| grant.to == name)?;
-        let shared = state.unfinished_jobs().filter(|job| job.deals_with(name));
+        let shared =
+            state.unfinished_jobs().filter(|job| job.partners().iter().any(|peer| peer == name));
         let ids: Vec<_> = shared.map(|job| job.id).collect();
         for &id in &ids {
             let why = Why::open(format!("an operator removed the peer {name}"));

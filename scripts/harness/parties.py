@@ -17,6 +17,7 @@ from harness.process import DEADLINE_SECONDS, Process, running
 # The names that the jobs in conf/ use.
 GUEST, GUEST_TABLE = "bank", "customers"
 HOST, HOST_TABLE = "telco", "usage"
+ARBITER = "hub"
 
 _DIRECT = build_opener(ProxyHandler({}))
 
@@ -68,15 +69,31 @@ def serving(cofit: Cofit, work: Path, name: str, *options: str) -> Iterator[Part
         yield Party(process, url, (home / "operator.token").read_text().strip())
 
 
+def introduce(one: Party, other: Party) -> None:
+    """Have two parties swap cards."""
+    for party, peer in ((one, other), (other, one)):
+        party.call("POST", "/peers", json.dumps(peer.call("GET", "/card")).encode())
+
+
 @contextmanager
 def guest_and_host(
     cofit: Cofit, work: Path, guest_file: Path, host_file: Path
 ) -> Iterator[tuple[Party, Party]]:
     """Start two parties that know each other. Each has its table, and the host has granted its."""
     with serving(cofit, work, GUEST) as guest, serving(cofit, work, HOST) as host:
-        for party, other in ((guest, host), (host, guest)):
-            party.call("POST", "/peers", json.dumps(other.call("GET", "/card")).encode())
+        introduce(guest, host)
         guest.call("PUT", f"/tables/{GUEST_TABLE}", guest_file.read_bytes())
         host.call("PUT", f"/tables/{HOST_TABLE}", host_file.read_bytes())
         host.call("POST", "/grants", json.dumps({"table": HOST_TABLE, "to": GUEST}).encode())
         yield guest, host
+
+
+@contextmanager
+def guest_host_and_arbiter(
+    cofit: Cofit, work: Path, *files: Path
+) -> Iterator[tuple[Party, Party, Party]]:
+    """Start the parties of `guest_and_host`, and an arbiter that both know."""
+    with guest_and_host(cofit, work, *files) as pair, serving(cofit, work, ARBITER) as arbiter:
+        for party in pair:
+            introduce(party, arbiter)
+        yield *pair, arbiter

@@ -1,5 +1,6 @@
 """Background processes that never outlive the script."""
 
+import json
 import os
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from harness.failure import Failure
 
@@ -30,6 +32,12 @@ class Process:
         if not line:
             raise Failure(f"a process ended early, with status {self.child.wait()}:\n{self.tail()}")
         return line
+
+    def mark(self, name: str) -> Any:
+        """Wait for a line of JSON with this one key, and return its value. Others are skipped."""
+        while not (line := self.line()).startswith(f'{{"{name}":'):
+            pass
+        return json.loads(line)[name]
 
     def tail(self) -> str:
         """The end of its standard error."""

@@ -8,7 +8,7 @@ import json
 import logging
 import os
 import sys
-from typing import Any, TextIO
+from typing import Any
 
 import pandas as pd
 import secretflow as sf
@@ -21,13 +21,9 @@ from sklearn.metrics import roc_auc_score
 class Marks(logging.Handler):
     """Prints marks. SecretFlow's log is what tells that a tree is finished."""
 
-    def __init__(self, out: TextIO) -> None:
-        super().__init__()
-        self.out = out
-
     def mark(self, name: str, value: object = None) -> None:
         """Print one mark."""
-        print(json.dumps({name: value}), file=self.out, flush=True)
+        print(f"\n{json.dumps({name: value})}", flush=True)
 
     def emit(self, record: logging.LogRecord) -> None:
         """Mark the end of a tree."""
@@ -106,11 +102,11 @@ def _train(job: dict[str, Any], marks: Marks) -> None:
 def main() -> None:
     """Play one role."""
     role, job = sys.argv[1], json.loads(sys.argv[2])
-    # Standard output is kept for the marks. What the libraries print goes to the log.
-    marks = Marks(os.fdopen(os.dup(sys.stdout.fileno()), "w"))
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    if role != "guest":
+        # Nobody reads the host's output, so a pipe would fill.
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     _connect(role, job)
-    _train(job, marks)
+    _train(job, Marks())
     sf.shutdown()
 
 

@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, anyhow, bail};
 use dataset::ReadOptions;
 use federated_ml::Job;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::cleanup::{Process, Scratch};
 use crate::client::{Client, Upload};
@@ -107,6 +107,8 @@ pub(crate) struct Finished {
     pub job: Value,
     /// By all parties together.
     pub bytes_sent: u64,
+    /// By name, where they are not the same as the guest's.
+    pub host_metrics: Map<String, Value>,
 }
 
 impl Finished {
@@ -115,7 +117,7 @@ impl Finished {
     }
 
     pub(crate) fn summary(&self) -> Value {
-        json!({ "rows": self.job["rows"], "metrics": self.job["metrics"], "bytes_sent": self.bytes_sent })
+        json!({ "rows": self.job["rows"], "metrics": self.job["metrics"], "host_metrics": self.host_metrics, "bytes_sent": self.bytes_sent })
     }
 }
 
@@ -152,7 +154,7 @@ impl Fleet {
         job.data.values_mut().for_each(|table| *table = TABLE.to_owned());
         let hosts = || self.parties.iter().filter(|party| job.hosts.contains(&party.name));
         for host in hosts() {
-            host.client.grant(TABLE, &guest.name)?;
+            host.client.grant(TABLE, &guest.name, &job.demands().concessions)?;
         }
         let submitted = guest
             .client
@@ -166,20 +168,29 @@ impl Fleet {
             return Err(self.failure(&ended));
         }
         let mut bytes_sent = ended["bytes_sent"].as_u64().unwrap_or(0);
-        for host in hosts() {
-            bytes_sent += host.client.get(&["jobs", &id])?["bytes_sent"].as_u64().unwrap_or(0);
+        let mut host_metrics = Map::new();
+        for party in self.parties[1..].iter().filter(|party| job.parties().contains(&&*party.name))
+        {
+            let theirs = party.client.get(&["jobs", &id])?;
+            bytes_sent += theirs["bytes_sent"].as_u64().unwrap_or(0);
+            if job.hosts.contains(&party.name) && !job.demands().horizontal {
+                host_metrics.insert(party.name.clone(), theirs["metrics"].clone());
+            }
         }
-        Ok(Finished { job: ended, bytes_sent })
+        Ok(Finished { job: ended, bytes_sent, host_metrics })
     }
 
     /// The guest is told little of a host's trouble. Here one user owns all the files, and may see it all.
     fn failure(&self, job: &Value) -> anyhow::Error {
         let told = show(&job["reason"]);
-        let blamed = |party: &&Party| {
-            let rest = told.strip_prefix(&party.name).unwrap_or_default();
-            rest.starts_with(": ") || rest.starts_with(" stopped the job: ")
-        };
-        let at_fault = self.parties.iter().find(blamed).unwrap_or(self.guest());
+        // One party may pass on the words of another, and the last that is named began it.
+        let (mut at_fault, mut rest) = (self.guest(), &*told);
+        while let Some((name, after)) = rest.split_once(": ")
+            && let name = name.trim_end_matches(" stopped the job")
+            && let Some(party) = self.parties.iter().find(|party| party.name == name)
+        {
+            (at_fault, rest) = (party, after);
+        }
         let reason = at_fault.private_reason(&job["id"]).unwrap_or(told);
         anyhow!("{}: {reason}", at_fault.title())
     }

@@ -14,26 +14,30 @@ use crate::files;
 const NO_LABEL: &str = "";
 
 /// Uploads each party's file, and returns how to read another like it. `trained` is empty unless scoring.
+/// In a `horizontal` job, every file is read as the guest's is.
 pub(super) fn upload(
     fleet: &Fleet,
     paths: &[PathBuf],
     given: &ReadOptions,
     trained: &[Member],
+    horizontal: bool,
 ) -> Result<Vec<Member>> {
     let mut sources = Vec::new();
     for (index, (party, path)) in fleet.parties.iter().zip(paths).enumerate() {
         let path = rereadable(path, party.home())?;
         let before = trained.get(index).map(|member| &member.read);
         // In a sparse file, this tells whether a row starts with its label.
-        let label = match index {
-            0 => given.label.clone().or(before.and_then(|read| read.label.clone())),
-            _ => Some(NO_LABEL.to_owned()),
+        let label = match index == 0 || horizontal {
+            true => given.label.clone().or(before.and_then(|read| read.label.clone())),
+            false => Some(NO_LABEL.to_owned()),
         };
         let form = ReadOptions { label, ..form(given, before) };
         let header = dataset::header(&path, &form).with_context(|| party.title())?;
         sources.push((path, header));
     }
-    let all = share_out(given, trained, sources.len(), |file, column| sources[file].1.has(column))?;
+    let all = share_out(given, trained, sources.len(), horizontal, |file, column| {
+        sources[file].1.has(column)
+    })?;
 
     let mut members = Vec::new();
     for ((party, (path, _)), mut read) in fleet.parties.iter().zip(&sources).zip(all) {
@@ -90,6 +94,7 @@ fn share_out(
     given: &ReadOptions,
     trained: &[Member],
     files: usize,
+    horizontal: bool,
     has: impl Fn(usize, &str) -> bool,
 ) -> Result<Vec<ReadOptions>> {
     for (flag, names) in [("--categorical", &given.categorical), ("--ignore", &given.ignore)] {
@@ -125,7 +130,7 @@ fn share_out(
             .filter(|name| present(name))
             .cloned()
             .collect();
-        if file == 0 {
+        if file == 0 || horizontal {
             let earlier_label =
                 before.label.map(|label| if present(&label) { label } else { NO_LABEL.to_owned() });
             read.label = given.label.clone().or(earlier_label);
@@ -164,7 +169,7 @@ mod tests {
         trained: &[Member],
         headers: &[&str],
     ) -> Result<Vec<ReadOptions>> {
-        share_out(given, trained, headers.len(), |file, column| {
+        share_out(given, trained, headers.len(), false, |file, column| {
             headers[file].split(' ').any(|name| name == column)
         })
     }

@@ -1,10 +1,12 @@
 //! The jobs that `local psi`, `train` and `predict` stand for.
 
 use anyhow::{Result, bail};
-use federated_ml::Job;
+use federated_ml::{Demands, Job};
 use serde_json::{Map, Value, json};
 
 use super::fleet::TABLE;
+
+pub(crate) const ARBITER: &str = "arbiter";
 
 /// One `--set KEY=VALUE` or `--set STEP.KEY=VALUE`.
 #[derive(Debug, Clone)]
@@ -46,14 +48,18 @@ pub(super) fn training(
     parties: &[String],
     learner: &str,
     seed: u64,
+    wants_arbiter: bool,
     settings: &[Setting],
 ) -> Result<Job> {
     if matches!(learner, "psi" | "split" | "evaluate") {
         bail!("{learner} is a step, but not a learner");
     }
-    let mut steps = steps(&["psi", "split", learner, "evaluate"], learner, settings)?;
+    let demands = Demands::of_step(learner);
+    let names = &["psi", "split", learner, "evaluate"][usize::from(demands.horizontal)..];
+    let mut steps = steps(names, learner, settings)?;
     steps.retain(|step| step["use"] != "split" || step["with"] != json!({}));
-    job(parties, json!({ "seed": seed, "steps": steps }))
+    let arbiter = (wants_arbiter && demands.arbiter && parties.len() > 1).then_some(ARBITER);
+    job(parties, json!({ "arbiter": arbiter, "seed": seed, "steps": steps }))
 }
 
 pub(super) fn scoring(parties: &[String], model: &str) -> Result<Job> {
@@ -92,7 +98,7 @@ mod tests {
 
     fn train(settings: &[&str]) -> Result<Value> {
         let settings: Vec<_> = settings.iter().map(|text| Setting::parse(text).unwrap()).collect();
-        Ok(serde_json::to_value(training(&party_names(2), "secureboost", 0, &settings)?)?)
+        Ok(serde_json::to_value(training(&party_names(2), "secureboost", 0, true, &settings)?)?)
     }
 
     #[test]

@@ -37,9 +37,9 @@ pub(crate) enum Command {
         #[command(flatten)]
         options: Options,
     },
-    /// Train a model on the rows that all the files have
+    /// Train a model on the rows that all the files have, or with a horizontal learner on the rows of all
     Train {
-        /// The learner, such as secureboost
+        /// The learner, such as secureboost, logistic or horizontal-boost
         learner: String,
         #[command(flatten)]
         files: Files,
@@ -52,6 +52,9 @@ pub(crate) enum Command {
         /// The job's seed
         #[arg(long, value_name = "N", default_value_t = 0)]
         seed: u64,
+        /// Start no arbiter, even if the learner can use one
+        #[arg(long)]
+        no_arbiter: bool,
         #[command(flatten)]
         options: Options,
     },
@@ -110,9 +113,14 @@ impl Command {
                 let job = jobs::intersection(&jobs::party_names(files.host.len()), &set)?;
                 psi(&job, &files.paths(), options, &out)
             }
-            Command::Train { learner, files, out, set, seed, options } => {
-                let job =
-                    jobs::training(&jobs::party_names(files.host.len()), &learner, seed, &set)?;
+            Command::Train { learner, files, out, set, seed, no_arbiter, options } => {
+                let job = jobs::training(
+                    &jobs::party_names(files.host.len()),
+                    &learner,
+                    seed,
+                    !no_arbiter,
+                    &set,
+                )?;
                 run_into_folder(&job, &files.paths(), options, &out, false)
             }
             Command::Predict { dir, files, out, options } => {
@@ -126,8 +134,11 @@ impl Command {
                     "a local run has no stored models\nhelp: score with `cofit local predict`"
                 );
                 let beside = file.parent().unwrap_or(Path::new(""));
-                let paths: Vec<_> =
-                    job.parties().iter().map(|&party| beside.join(&job.data[party])).collect();
+                let paths: Vec<_> = job
+                    .parties()
+                    .iter()
+                    .filter_map(|&party| Some(beside.join(job.data.get(party)?)))
+                    .collect();
                 run_into_folder(&job, &paths, options, &out, true)
             }
         }
@@ -144,12 +155,13 @@ fn launch(
     for path in paths {
         path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
     }
-    let origins = paths.iter().map(|path| path.display().to_string());
+    let origins = paths.iter().map(|path| path.display().to_string()).chain(["no data".into()]);
     let fleet = Fleet::start(
         &job.parties().into_iter().zip(origins).collect::<Vec<_>>(),
         options.resources,
     )?;
-    let members = inputs::upload(&fleet, paths, &options.read.into(), trained)?;
+    let members =
+        inputs::upload(&fleet, paths, &options.read.into(), trained, job.demands().horizontal)?;
     Ok((fleet, members))
 }
 
@@ -179,17 +191,21 @@ fn run_into_folder(
             path.display()
         );
     }
-    let (fleet, members) = launch(job, paths, options, &[])?;
+    let (fleet, mut members) = launch(job, paths, options, &[])?;
     let finished = fleet.run(job)?;
+    if job.demands().horizontal {
+        // Every site has the whole model, so the guest's is enough.
+        members.truncate(1);
+    }
+    let owners = &fleet.parties[..members.len()];
 
     let model = finished.job["model"].as_str();
-    let parts = model
-        .into_iter()
-        .flat_map(|id| fleet.parties.iter().map(move |party| (id, party)))
-        .map(|(id, party)| {
+    let parts = model.into_iter().flat_map(|id| owners.iter().map(move |party| (id, party))).map(
+        |(id, party)| {
             let part: Box<dyn Read> = Box::new(party.client.download(&["models", id, "export"])?);
             Ok((folder::part_name(&party.name), part))
-        });
+        },
+    );
     let steps = items(&finished.job["outputs"]).iter().filter(|_| outputs).map(show);
     let tables =
         steps.map(|step| Ok((format!("{step}.csv"), output(&fleet, &finished, &step, "csv")?)));
@@ -212,6 +228,10 @@ fn predict(dir: &Path, paths: &[PathBuf], options: Options, out: &Path) -> Resul
         .as_ref()
         .with_context(|| format!("the job of {} trained no model", dir.display()))?;
     let names: Vec<String> = manifest.parties.iter().map(|member| member.name.clone()).collect();
+    ensure!(
+        names.len() > 1 || paths.len() == 1,
+        "this model scores with the guest's file alone\nhelp: leave out --host"
+    );
     ensure!(
         paths.len() == names.len(),
         "the model was trained with {}, and this command has {}\nhelp: give one --host for each, in the order of training",
@@ -262,5 +282,9 @@ fn report(finished: &Finished, written: &str, out: &Path) -> Report {
         DecimalBytes(finished.bytes_sent)
     );
     summary["out"] = json!(out);
-    Report::new(summary, results::paragraphs([results::render(&finished.job["metrics"]), closing]))
+    let hosts =
+        finished.host_metrics.iter().map(|(host, metrics)| results::coefficients_of(host, metrics));
+    let text =
+        [results::render(&finished.job["metrics"])].into_iter().chain(hosts).chain([closing]);
+    Report::new(summary, results::paragraphs(text))
 }

@@ -9,7 +9,13 @@ use crate::console::Report;
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Let a peer's jobs use a table without approval
-    Add(Grant),
+    Add {
+        #[command(flatten)]
+        grant: Grant,
+        /// An option that reveals more, which those jobs may use too; may repeat
+        #[arg(long, value_name = "OPTION", value_parser = federated_ml::CONCESSIONS)]
+        allow: Vec<String>,
+    },
     /// List the grants
     List,
     /// Withdraw a grant, so that each later job needs approval
@@ -28,12 +34,12 @@ pub(crate) struct Grant {
 impl Command {
     pub(crate) fn run(self, client: &Client) -> Result<Report> {
         match self {
-            Command::Add(Grant { table, to }) => {
+            Command::Add { grant: Grant { table, to }, allow } => {
                 let text =
                     format!("Jobs from {to} may now use the table {table} without approval.");
-                Ok(Report::new(client.grant(&table, &to)?, text))
+                Ok(Report::new(client.grant(&table, &to, &allow)?, text))
             }
-            Command::List => super::list(client, "grants", &["table", "to", "added"]),
+            Command::List => super::list(client, "grants", &["table", "to", "allow", "added"]),
             Command::Remove(Grant { table, to }) => {
                 client.delete(&["grants", &table, &to])?;
                 let text = format!("Jobs from {to} now need approval to use the table {table}.");

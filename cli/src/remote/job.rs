@@ -131,7 +131,7 @@ fn describe(job: &Value) -> String {
             .as_str()
             .map(|name| format!("{name}, version {}", job["table"]["version"]))
     );
-    let fields = "id name status role guest hosts table rows model outputs bytes_sent submitted started finished";
+    let fields = "id name status role guest hosts arbiter table rows model outputs bytes_sent submitted started finished";
     let about = super::describe(&facts, &fields.split(' ').collect::<Vec<_>>());
     let reason = job["reason"]
         .as_str()

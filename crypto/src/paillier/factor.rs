@@ -53,20 +53,23 @@ impl Factor {
         Ok(Self { p, root, order, q, q_inverse, tables: OnceLock::new() })
     }
 
-    /// For each value, a number that is its ciphertext modulo p², and 0 modulo q². It is below
-    /// 1.001·n².
+    /// A plaintext below n, as [`Factor::encrypt`] takes it.
+    pub(super) fn point(&self, plaintext: &BoxedUint) -> BoxedUint {
+        let (p, bias) = (self.p.value().as_nz_ref(), BoxedUint::from(1u128 << 127));
+        Zeroizing::new(plaintext.rem(p)).add_mod(&bias.resize(self.p.bits()), p)
+    }
+
+    /// For each plaintext, given plus 2¹²⁷, a number that is its ciphertext modulo p², and 0 modulo
+    /// q². It is below 1.001·n².
     pub(super) fn encrypt(
         &self,
         back_end: &dyn BackEnd,
-        values: &[i128],
+        values: &[BoxedUint],
         rng: &mut impl CryptoRng,
     ) -> Vec<Batch> {
         let mut ring = Ring::new(back_end, &self.p);
         let tables = self.tables.get_or_init(|| self.tables(&mut ring));
-        let encode = |values: &[i128]| {
-            let biased = values.iter().map(|m| BoxedUint::from(m.cast_unsigned() ^ 1 << 127));
-            ring.evaluate(&tables.message, &Zeroizing::new(biased.collect::<Vec<_>>()))
-        };
+        let encode = |points| ring.evaluate(&tables.message, points);
         let mut pairs: Vec<_> = values.chunks(LANES).map(encode).collect();
         let exponents =
             Zeroizing::new(values.iter().map(|_| self.exponent(rng)).collect::<Vec<_>>());

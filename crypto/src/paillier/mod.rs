@@ -35,10 +35,13 @@ mod secret;
 mod sums;
 #[cfg(test)]
 mod tests;
+mod vectors;
+mod weighted;
 
 pub use ciphertexts::{Ciphertexts, Sealed};
 pub use public::PublicKey;
 pub use secret::SecretKey;
+pub use vectors::{Masked, Packing};
 
 /// The sizes of key on offer.
 const KEY_BITS: [u32; 2] = [2048, 3072];

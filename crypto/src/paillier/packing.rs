@@ -1,6 +1,6 @@
 //! Many signed values in one plaintext, which is the sum of valueᵢ·2^(i·slot_bits) modulo n.
 
-use crypto_bigint::{BoxedUint, Resize};
+use crypto_bigint::BoxedUint;
 
 use super::{Ciphertexts, PublicKey, Sealed};
 use crate::arithmetic::{LANES, Pair};
@@ -84,18 +84,20 @@ impl PublicKey {
         count: usize,
     ) -> Result<Vec<i128>> {
         // Half a slot's range, added to every slot, makes each positive so that none borrows.
-        let half = 1u128 << (slot_bits - 1);
-        let slot = BoxedUint::from(half).resize(self.bits());
+        // Of wider slots than 128 bits only the low bits are read, and the half has none there.
+        let half = 1u128.checked_shl(slot_bits - 1).unwrap_or(0);
+        let slot = BoxedUint::one_with_precision(self.bits()).wrapping_shl_vartime(slot_bits - 1);
         let zero = BoxedUint::zero_with_precision(self.bits());
         let bias = (0..count).fold(zero, |bias, _| bias.wrapping_shl_vartime(slot_bits) | &slot);
         let mut rest = plaintext.add_mod(&bias, self.n.value().as_nz_ref());
         let mut in_range = true;
         let next = |_| {
             let words = rest.as_words();
-            let biased = (u128::from(words[0]) | u128::from(words[1]) << 64) & (2 * half - 1);
-            in_range &= biased != 0;
+            let biased =
+                (u128::from(words[0]) | u128::from(words[1]) << 64) & (half << 1).wrapping_sub(1);
+            in_range &= (biased != 0) | (half == 0);
             rest.wrapping_shr_assign_vartime(slot_bits);
-            biased as i128 - half as i128
+            biased.wrapping_sub(half).cast_signed()
         };
         let values = (0..count).map(next).collect();
         (in_range & rest.is_zero().to_bool()).then_some(values).ok_or(Error::Range)

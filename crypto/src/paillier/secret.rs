@@ -52,10 +52,23 @@ impl SecretKey {
 
     /// One ciphertext for each value. The seed must be secret, and used for no other values.
     pub fn encrypt(&self, values: &[i128], seed: &Seed) -> Sealed {
+        self.encrypt_with(values, seed, |_, m| BoxedUint::from(m.cast_unsigned() ^ 1 << 127))
+    }
+
+    /// `point` gives a value plus 2¹²⁷, modulo the factor's prime.
+    pub(super) fn encrypt_with<T>(
+        &self,
+        values: &[T],
+        seed: &Seed,
+        point: impl Fn(&Factor, &T) -> BoxedUint,
+    ) -> Sealed {
         let mut rng = seed.rng();
         let n_squared = self.public.n.square().as_ref().resize(2 * self.public.bits() + 64);
         let shares = values.chunks(STRIDE).flat_map(|values| {
-            let half = |factor: &Factor| factor.encrypt(self.public.back_end, values, &mut rng);
+            let half = |factor: &Factor| {
+                let points: Vec<_> = values.iter().map(|value| point(factor, value)).collect();
+                factor.encrypt(self.public.back_end, &Zeroizing::new(points), &mut rng)
+            };
             let [p, q] = self.factors.each_ref().map(half);
             p.into_iter().zip(q)
         });
@@ -92,7 +105,7 @@ impl SecretKey {
     }
 
     /// The plaintexts, below n, of up to eight ciphertexts.
-    fn plaintexts(&self, ciphertexts: &[BoxedUint]) -> Result<Vec<BoxedUint>> {
+    pub(super) fn plaintexts(&self, ciphertexts: &[BoxedUint]) -> Result<Vec<BoxedUint>> {
         let half = |factor: &Factor| factor.decrypt(self.public.back_end, ciphertexts);
         let [p, q] = self.factors.each_ref().map(half);
         let n = self.public.n.value().as_nz_ref();

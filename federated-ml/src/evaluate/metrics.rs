@@ -1,10 +1,14 @@
 //! The metrics, defined as in scikit-learn. All are weighted but the confusion matrix.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::error::Result;
 use crate::labels::Truths;
-use crate::target::likeliest;
+use crate::target::{likeliest, poisson_deviance};
+use crate::team::Team;
 
 /// Scored rows whose truth is known.
 #[derive(Default, Serialize, Deserialize)]
@@ -12,102 +16,151 @@ pub(crate) struct Cases {
     pub truths: Truths,
     /// For each row, a probability for each class, or the one predicted number.
     pub scores: Vec<f64>,
+    /// The numbers are expected counts.
+    pub counts_events: bool,
 }
+
+/// Scores for one class, each with whether the row is of that class, and its weight.
+pub(super) type Ranking = Vec<(f64, bool, f64)>;
 
 impl Cases {
     /// The metrics that are defined for these rows. No classes means regression.
-    pub(crate) fn measure(&self, classes: &[String], threshold: f64) -> Map<String, Value> {
-        let mut all = Map::from_iter([("rows".into(), self.truths.len().into())]);
-        if self.truths.iter().all(|&(_, weight)| weight == 0.0) {
-            return all;
-        }
-        if classes.is_empty() {
-            insert_defined(&mut all, self.errors());
-            return all;
-        }
-        // Two classes are judged by the second, more by the mean over all.
-        let judged = usize::from(classes.len() == 2)..classes.len();
-        let ranks: Vec<(f64, f64)> =
-            judged.clone().filter_map(|class| self.auc_and_ks(class)).collect();
-        let log_loss =
-            self.mean(|truth, scores| -libm::log(scores[truth as usize].max(f64::EPSILON)));
-        insert_defined(
-            &mut all,
-            [
-                ("auc", average(ranks.iter().map(|rank| rank.0))),
-                (
-                    "ks",
-                    if classes.len() == 2 {
-                        average(ranks.iter().map(|rank| rank.1))
-                    } else {
-                        f64::NAN
-                    },
-                ),
-                ("log_loss", log_loss),
-            ],
-        );
+    pub(crate) fn measure(&self, classes: &[String], threshold: f64) -> Result<Map<String, Value>> {
+        let rankings = Summary::judged(classes.len()).map(|class| self.ranking(class));
+        Ok(Summary::new(self, classes.len(), threshold, &Team::alone())?.metrics(classes, rankings))
+    }
 
-        let mut counts = vec![vec![0u64; classes.len()]; classes.len()];
-        let mut weights = vec![vec![0.0; classes.len()]; classes.len()];
-        for (truth, weight, scores) in self.rows() {
+    fn rows(&self) -> impl Iterator<Item = (f64, f64, &[f64])> {
+        let scores =
+            self.scores.chunks(self.scores.len().checked_div(self.truths.len()).unwrap_or(1));
+        self.truths.iter().zip(scores).map(|(&(truth, weight), scores)| (truth, weight, scores))
+    }
+
+    pub(super) fn ranking(&self, class: usize) -> Ranking {
+        self.rows()
+            .map(|(truth, weight, scores)| (scores[class], truth as usize == class, weight))
+            .collect()
+    }
+}
+
+/// All that the metrics need of the rows of a team, but for their order.
+#[derive(Default)]
+pub(super) struct Summary {
+    rows: u64,
+    weight: f64,
+    /// By name.
+    means: Vec<(&'static str, f64)>,
+    /// With a row for each true class.
+    counts: Vec<u64>,
+    weights: Vec<f64>,
+}
+
+impl Summary {
+    /// Two classes are judged by the second, more by the mean over all.
+    pub(super) fn judged(classes: usize) -> Range<usize> {
+        usize::from(classes == 2)..classes
+    }
+
+    pub(super) fn new(cases: &Cases, classes: usize, threshold: f64, team: &Team) -> Result<Self> {
+        let [rows, weight] =
+            team.total([cases.truths.len() as f64, cases.rows().map(|row| row.1).sum()])?;
+        let mut summary = Self { rows: rows as u64, weight, ..Self::default() };
+        if weight == 0.0 {
+            return Ok(summary);
+        }
+        let mean = |of: &dyn Fn(f64, &[f64]) -> f64| {
+            let sum: f64 =
+                cases.rows().map(|(truth, weight, scores)| weight * of(truth, scores)).sum();
+            Result::Ok(team.total([sum / weight])?[0])
+        };
+        if classes == 0 {
+            // Squares are taken in units of the mean error, so that they fit a secure sum.
+            let root_mean_square = |of: &dyn Fn(f64, &[f64]) -> f64| {
+                let size = mean(&|truth, scores| of(truth, scores).abs())?;
+                let unit = if size > 0.0 { size } else { 1.0 };
+                Result::Ok((
+                    size,
+                    unit * mean(&|truth, scores| (of(truth, scores) / unit).powi(2))?.sqrt(),
+                ))
+            };
+            let ((mae, rmse), centre) =
+                (root_mean_square(&|truth, scores| truth - scores[0])?, mean(&|truth, _| truth)?);
+            let (_, spread) = root_mean_square(&|truth, _| truth - centre)?;
+            summary.means =
+                vec![("rmse", rmse), ("mae", mae), ("r2", 1.0 - (rmse / spread).powi(2))];
+            if cases.counts_events {
+                summary.means.push((
+                    "mean_deviance",
+                    mean(&|truth, scores| poisson_deviance(truth, scores[0]))?,
+                ));
+            }
+            return Ok(summary);
+        }
+        summary.means = vec![(
+            "log_loss",
+            mean(&|truth, scores| -libm::log(scores[truth as usize].max(f64::EPSILON)))?,
+        )];
+        let (mut counts, mut weights) = (vec![0; classes * classes], vec![0.0; classes * classes]);
+        for (truth, weight, scores) in cases.rows() {
             let guess = match scores {
                 [_, score] => usize::from(*score > threshold),
                 _ => likeliest(scores),
             };
-            counts[truth as usize][guess] += 1;
-            weights[truth as usize][guess] += weight;
+            counts[truth as usize * classes + guess] += 1;
+            weights[truth as usize * classes + guess] += weight;
         }
-        insert_defined(&mut all, rates(&weights, judged));
+        Ok(Self { counts: team.sum_counts(counts)?, weights: team.sum_floats(weights)?, ..summary })
+    }
+
+    /// `rankings` has one for each class that is judged.
+    pub(super) fn metrics(
+        &self,
+        classes: &[String],
+        rankings: impl Iterator<Item = Ranking>,
+    ) -> Map<String, Value> {
+        let mut all = Map::from_iter([("rows".into(), self.rows.into())]);
+        if self.weight == 0.0 || classes.is_empty() {
+            insert_defined(&mut all, self.means.clone());
+            return all;
+        }
+        let ranks: Vec<(f64, f64)> = rankings.filter_map(auc_and_ks).collect();
+        let ks =
+            if classes.len() == 2 { average(ranks.iter().map(|rank| rank.1)) } else { f64::NAN };
+        insert_defined(&mut all, [("auc", average(ranks.iter().map(|rank| rank.0))), ("ks", ks)]);
+        insert_defined(&mut all, self.means.clone());
+        insert_defined(
+            &mut all,
+            rates(&Vec::from_iter(self.weights.chunks(classes.len())), Self::judged(classes.len())),
+        );
+        let counts = Vec::from_iter(self.counts.chunks(classes.len()));
         all.insert("confusion".into(), json!({ "classes": classes, "counts": counts }));
         all
     }
+}
 
-    fn rows(&self) -> impl Iterator<Item = (f64, f64, &[f64])> {
-        let scores = self.scores.chunks(self.scores.len() / self.truths.len());
-        self.truths.iter().zip(scores).map(|(&(truth, weight), scores)| (truth, weight, scores))
+/// One class against the rest. There is no curve unless both sides have rows.
+fn auc_and_ks(mut ranked: Ranking) -> Option<(f64, f64)> {
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let weight_of = |rows: &[(f64, bool, f64)], side: bool| -> f64 {
+        rows.iter().filter(|row| row.1 == side).map(|row| row.2).sum()
+    };
+    let (positive, negative) = (weight_of(&ranked, true), weight_of(&ranked, false));
+    if positive == 0.0 || negative == 0.0 {
+        return None;
     }
-
-    fn mean(&self, of: impl Fn(f64, &[f64]) -> f64) -> f64 {
-        let sum: f64 = self.rows().map(|(truth, weight, scores)| weight * of(truth, scores)).sum();
-        sum / self.truths.iter().map(|(_, weight)| weight).sum::<f64>()
+    let (mut hits, mut false_alarms, mut auc, mut ks) = (0.0, 0.0, 0.0, 0.0f64);
+    for tied in ranked.chunk_by(|a, b| a.0 == b.0) {
+        let (up, right) = (weight_of(tied, true) / positive, weight_of(tied, false) / negative);
+        auc += right * (hits + up / 2.0);
+        hits += up;
+        false_alarms += right;
+        ks = ks.max((hits - false_alarms).abs());
     }
-
-    fn errors(&self) -> [(&'static str, f64); 3] {
-        let squared = self.mean(|truth, scores| (truth - scores[0]).powi(2));
-        let centre = self.mean(|truth, _| truth);
-        let variance = self.mean(|truth, _| (truth - centre).powi(2));
-        let absolute = self.mean(|truth, scores| (truth - scores[0]).abs());
-        [("rmse", squared.sqrt()), ("mae", absolute), ("r2", 1.0 - squared / variance)]
-    }
-
-    /// One class against the rest. There is no curve unless both sides have rows.
-    fn auc_and_ks(&self, class: usize) -> Option<(f64, f64)> {
-        let mut ranked: Vec<(f64, bool, f64)> = self
-            .rows()
-            .map(|(truth, weight, scores)| (scores[class], truth as usize == class, weight))
-            .collect();
-        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let weight_of = |rows: &[(f64, bool, f64)], side: bool| -> f64 {
-            rows.iter().filter(|row| row.1 == side).map(|row| row.2).sum()
-        };
-        let (positive, negative) = (weight_of(&ranked, true), weight_of(&ranked, false));
-        if positive == 0.0 || negative == 0.0 {
-            return None;
-        }
-        let (mut hits, mut false_alarms, mut auc, mut ks) = (0.0, 0.0, 0.0, 0.0f64);
-        for tied in ranked.chunk_by(|a, b| a.0 == b.0) {
-            let (up, right) = (weight_of(tied, true) / positive, weight_of(tied, false) / negative);
-            auc += right * (hits + up / 2.0);
-            hits += up;
-            false_alarms += right;
-            ks = ks.max((hits - false_alarms).abs());
-        }
-        Some((auc.min(1.0), ks.min(1.0)))
-    }
+    Some((auc.min(1.0), ks.min(1.0)))
 }
 
 /// From a matrix of weights, with a row for each true class.
-fn rates(weights: &[Vec<f64>], judged: std::ops::Range<usize>) -> [(&'static str, f64); 4] {
+fn rates(weights: &[&[f64]], judged: Range<usize>) -> [(&'static str, f64); 4] {
     let actual = |class: usize| weights[class].iter().sum::<f64>();
     let guessed = |class: usize| weights.iter().map(|row| row[class]).sum::<f64>();
     let share = |class: usize, of: f64| if of > 0.0 { weights[class][class] / of } else { 0.0 };
@@ -127,7 +180,10 @@ fn average(values: impl Iterator<Item = f64>) -> f64 {
     sum / count
 }
 
-fn insert_defined<const N: usize>(all: &mut Map<String, Value>, metrics: [(&str, f64); N]) {
+fn insert_defined(
+    all: &mut Map<String, Value>,
+    metrics: impl IntoIterator<Item = (&'static str, f64)>,
+) {
     let defined = metrics.into_iter().filter(|(_, value)| value.is_finite());
     all.extend(defined.map(|(name, value)| (name.to_owned(), value.into())));
 }

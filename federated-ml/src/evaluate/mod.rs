@@ -1,5 +1,7 @@
-//! The `evaluate` step. The guest has the labels and the scores, so nothing is sent.
+//! The `evaluate` step. After a vertical learner the guest has the labels and the scores, so nothing
+//! is sent.
 
+mod across;
 pub(crate) mod metrics;
 
 use computing::{Block, Input, Kernel, Reduce, Task, register};
@@ -12,11 +14,12 @@ use crate::error::Result;
 use crate::frame::{Frame, Margins};
 use crate::labels::{Truths, truths};
 use crate::step::{Definition, Done, Shape, Step};
-use crate::target::Target;
+use crate::target::{Objective, Target};
 use metrics::Cases;
 
-/// Measures the model on each part of the rows. Only the guest gets the results. Rows without a
-/// label, or with a class that training did not see, are left out and counted as `unlabelled`.
+/// Measures the model on each part of the rows. Only the guest gets the results, except that
+/// after a horizontal learner every site gets those of all sites together. Rows without a label,
+/// or with a class that training did not see, are left out and counted as `unlabelled`.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Evaluate {
@@ -44,15 +47,22 @@ impl Definition for Evaluate {
 }
 
 impl Step for Evaluate {
-    fn run(&self, _: &Context, frame: Frame) -> Result<Done> {
+    fn run(&self, cx: &Context, frame: Frame) -> Result<Done> {
         let mut all = Map::new();
         if let (Some(scores), Some(label)) = (&frame.scores, &frame.schema.label) {
             let target = &scores.target;
             for (part, margins) in frame.parts.iter().zip(&scores.margins) {
                 let truths = truths(target, label, &part.rows)?;
-                let cases = truths.zip(margins).reduce(Gather(target.clone()))?.unwrap_or_default();
-                let mut measured = cases.measure(&target.classes, self.threshold);
-                let unlabelled = part.rows.count() - cases.truths.len() as u64;
+                let mut cases =
+                    truths.zip(margins).reduce(Gather(target.clone()))?.unwrap_or_default();
+                cases.counts_events = target.objective == Objective::Poisson;
+                let mut unlabelled = part.rows.count() - cases.truths.len() as u64;
+                let mut measured = if frame.aligned || cx.job.hosts.is_empty() {
+                    cases.measure(&target.classes, self.threshold)?
+                } else {
+                    unlabelled = cx.team.sum_counts([unlabelled])?[0];
+                    across::measure(cx.team, &cases, &target.classes, self.threshold)?
+                };
                 if unlabelled > 0 {
                     measured.insert("unlabelled".into(), unlabelled.into());
                 }

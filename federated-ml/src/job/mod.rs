@@ -1,5 +1,6 @@
 //! The job file: who takes part, with which tables, and the steps.
 
+mod demands;
 mod fields;
 mod plan;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub use demands::{CONCESSIONS, Demands};
 pub(crate) use plan::{Planned, plan};
 pub use schema::job_schema;
 
@@ -35,11 +37,14 @@ pub struct Job {
     pub name: Option<String>,
     /// The party that holds the labels and submits the job.
     pub guest: String,
-    /// The parties that hold more columns.
+    /// The parties that hold more columns, or more rows.
     pub hosts: Vec<String>,
     /// A neutral party, where a step needs one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arbiter: Option<String>,
+    /// Must be set if the arbiter is also the guest or a host. Every host must then consent to that.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    arbiter_holds_data: bool,
     /// Drives every draw that all parties may know.
     pub seed: u64,
     /// Each party's table.
@@ -71,7 +76,11 @@ impl Job {
         let read = serde_json::from_value::<Self>;
         let good =
             fields::check(&given, &schema_of::<Self>(), |v| read(v).map(drop), &mut problems);
-        let job = read(good).map_err(|error| Error::shared(error.to_string()))?;
+        let mut job = read(good).map_err(|error| Error::shared(error.to_string()))?;
+        if job.model.is_some() {
+            // Scoring never needs one, and a scoring job is often a copy of the one that trained.
+            (job.arbiter, job.arbiter_holds_data) = (None, false);
+        }
         // A key that could not be read would make sound ones look wrong.
         if problems.is_empty() {
             job.check_outline(&mut problems);
@@ -82,7 +91,17 @@ impl Job {
 
     /// Everyone who takes part, the guest first.
     pub fn parties(&self) -> Vec<&str> {
-        self.holders().chain(self.arbiter.as_deref()).collect()
+        self.holders().chain(self.neutral()).collect()
+    }
+
+    /// The arbiter, unless it also holds data.
+    pub(crate) fn neutral(&self) -> Option<&str> {
+        self.arbiter.as_deref().filter(|arbiter| self.holders().all(|holder| holder != *arbiter))
+    }
+
+    /// The same job for one party on its own.
+    pub(crate) fn for_one(&self, party: &str) -> Self {
+        Self { guest: party.into(), seed: self.seed, ..Self::default() }
     }
 
     /// The names of the steps, in the order that they run. A scoring job takes them from its model.
@@ -98,7 +117,7 @@ impl Job {
         host.ok_or_else(|| Error::shared(format!("{party} has no part in this job")))
     }
 
-    fn holders(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn holders(&self) -> impl Iterator<Item = &str> {
         std::iter::once(&self.guest).chain(&self.hosts).map(String::as_str)
     }
 
@@ -111,8 +130,21 @@ impl Job {
         if self.name.as_ref().is_some_and(|name| name.chars().count() > 200) {
             problems.push("`name` is longer than 200 characters".into());
         }
-        if self.arbiter.is_some() {
-            problems.push("no step of this job needs an `arbiter`: leave it out".into());
+        problems.extend(
+            self.arbiter
+                .iter()
+                .filter_map(|name| Some(federation::check_name(name).err()?.to_string())),
+        );
+        match (&self.arbiter, self.neutral(), self.arbiter_holds_data) {
+            (Some(arbiter), None, false) => problems.push(format!(
+                "{arbiter} is both the arbiter and a holder of data, and could then read what the \
+                 arbiter's key protects. Name a neutral party. If every other party consents to \
+                 exactly this, set `arbiter_holds_data: true`"
+            )),
+            (None, _, true) | (_, Some(_), true) => {
+                problems.push("`arbiter_holds_data` is set, but no party has both roles".into());
+            }
+            _ => {}
         }
         if self.guest.is_empty() {
             return problems.push("`guest` is missing: name the party with the labels".into());

@@ -8,7 +8,7 @@ use super::{Job, fields};
 use crate::Model;
 use crate::error::{Error, Result};
 use crate::evaluate::Evaluate;
-use crate::step::{self, Definition, Entry, REGISTRY, Shape, Step, schema_of};
+use crate::step::{self, Definition, Entry, Needs, REGISTRY, Shape, Step, schema_of};
 
 const MAX_STEPS: usize = 100;
 
@@ -46,6 +46,7 @@ pub(crate) struct Planned {
     pub input: Option<usize>,
     /// The parameters, defaults included, on which all parties must agree.
     pub settings: Value,
+    pub needs: Needs,
     pub step: Box<dyn Step>,
 }
 
@@ -71,6 +72,7 @@ fn scoring(model: &Model) -> Result<Vec<Planned>> {
         learner: false,
         input: position.checked_sub(1),
         settings: Value::Null,
+        needs: Needs::default(),
         step,
     });
     Ok(planned.collect())
@@ -87,7 +89,7 @@ pub(super) fn training(job: &Job, problems: &mut Vec<String>) -> Vec<Planned> {
         let mut faults = Vec::new();
         let label = match read(given, &mut faults) {
             Some((entry, written)) => {
-                planner.add(entry, written, &mut faults);
+                planner.add(job, entry, written, &mut faults);
                 format!("step {} ({})", position + 1, entry.name)
             }
             None => {
@@ -97,7 +99,16 @@ pub(super) fn training(job: &Job, problems: &mut Vec<String>) -> Vec<Planned> {
         };
         problems.extend(faults.iter().map(|fault| format!("{label}: {fault}")));
     }
-    planner.steps
+    let steps = planner.steps;
+    if job.arbiter.is_some() && !planner.broken && !steps.iter().any(|step| step.needs.arbiter) {
+        problems.push("no step of this job needs an `arbiter`: leave it out".into());
+    }
+    if steps.iter().any(|step| step.needs.dropouts)
+        && steps.iter().filter(|step| step.learner).count() > 1
+    {
+        problems.push("a job with `allow_dropouts` can have only one learner".into());
+    }
+    steps
 }
 
 fn read(given: &Map<String, Value>, faults: &mut Vec<String>) -> Option<(&'static Entry, Written)> {
@@ -124,7 +135,13 @@ struct Planner {
 }
 
 impl Planner {
-    fn add(&mut self, entry: &'static Entry, written: Written, faults: &mut Vec<String>) {
+    fn add(
+        &mut self,
+        job: &Job,
+        entry: &'static Entry,
+        written: Written,
+        faults: &mut Vec<String>,
+    ) {
         let name = written.name.unwrap_or_else(|| entry.name.into());
         self.check_name(&name, faults);
         let accepts = |parameters| (entry.configure)(parameters).map(drop);
@@ -138,12 +155,13 @@ impl Planner {
         let mut order = Vec::new();
         let input = self.source(written.from, &mut order);
         let shape = input.map_or_else(Shape::default, |input| self.shapes[input]);
-        self.shapes.push(step.shape(shape, &mut order));
+        let (shape, needs) = step.shape(job, shape, &mut order);
+        self.shapes.push(shape);
         if !self.broken {
             faults.append(&mut order);
         }
         let (uses, learner, settings) = (entry.name, entry.learner, step.settings());
-        self.steps.push(Planned { name, uses, learner, input, settings, step });
+        self.steps.push(Planned { name, uses, learner, input, settings, needs, step });
     }
 
     fn check_name(&self, name: &str, faults: &mut Vec<String>) {

@@ -50,6 +50,9 @@ impl Definition for Psi {
         if input.aligned {
             problems.push("the rows are already aligned".into());
         }
+        if input.split && !input.aligned {
+            problems.push("it must come before `split`".into());
+        }
         Shape { aligned: true, ..Shape::default() }
     }
 }
@@ -74,7 +77,7 @@ impl Step for Psi {
         let metrics = json!({ "rows": found, "own_rows": own, "empty_ids": own - by_id.count() });
         let output = Output { header: vec!["id".into()], cells: common.map_values(kernels::Ids)? };
         let parts = vec![Part { purpose: *purpose, rows: common }];
-        let frame = Frame { schema: input.schema, parts, scores: None };
+        let frame = Frame { schema: input.schema, parts, scores: None, aligned: true };
         Ok(Done { frame, metrics, output: Some(output), fitted: Some(to_json(self)) })
     }
 }

@@ -2,28 +2,28 @@
 
 mod bitmaps;
 mod cipher;
-mod model;
+pub(crate) mod model;
 mod paillier;
 mod params;
-mod predict;
+pub(crate) mod predict;
 mod protocol;
 #[cfg(test)]
 mod tests;
 mod train;
 
 use dataset::Schema;
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::context::{Context, Role};
 use crate::error::{Error, Result};
-use crate::frame::{Frame, Scores};
+use crate::frame::Frame;
 use crate::model::damaged;
-use crate::step::{Definition, Done, Shape, Step, to_json};
-use crate::{labels, scores};
+use crate::step::{Definition, Done, Shape, Step, check_key_bits, restore_sound, to_json};
+use crate::{Job, labels, scores};
 use model::Fitted;
 use params::CipherName;
-pub(crate) use params::SecureBoost;
+pub(crate) use params::{Boosting, SecureBoost};
+pub(crate) use train::Watched;
 
 impl Definition for SecureBoost {
     const NAME: &'static str = "secureboost";
@@ -31,26 +31,18 @@ impl Definition for SecureBoost {
 
     fn plan(&self, input: Shape, problems: &mut Vec<String>) -> Shape {
         input.need_aligned(problems);
-        if ![2048, 3072].contains(&self.key_bits) {
-            problems.push(format!("`key_bits`: it must be 2048 or 3072, not {}", self.key_bits));
-        }
-        if self.early_stopping_rounds.is_some() && !input.validation {
-            problems.push("`early_stopping_rounds` needs validation rows: set `validation` in a `split` before it".into());
-        }
+        check_key_bits(self.key_bits, problems);
+        self.boosting.check(input, problems);
         Shape { scored: true, ..input }
     }
 
     fn restore(fitted: &Value) -> serde_json::Result<Box<dyn Step>> {
-        let fitted = Fitted::deserialize(fitted)?;
-        if !fitted.is_sound() {
-            return Err(serde::de::Error::custom("its trees do not fit together"));
-        }
-        Ok(Box::new(fitted))
+        restore_sound(fitted, Fitted::is_sound)
     }
 }
 
 impl Step for SecureBoost {
-    fn check(&self, role: Role, schema: &Schema) -> Vec<Error> {
+    fn check(&self, _: &Job, role: Role, schema: &Schema) -> Vec<Error> {
         labels::label_of(schema).err().filter(|_| role == Role::Guest).into_iter().collect()
     }
 
@@ -76,39 +68,24 @@ impl Step for SecureBoost {
 
 /// A fitted model scores every part of its input. Training and scoring jobs both come here.
 impl Step for Fitted {
-    fn check(&self, role: Role, schema: &Schema) -> Vec<Error> {
+    fn check(&self, _: &Job, role: Role, schema: &Schema) -> Vec<Error> {
         if matches!(self, Self::Guest(_)) != (role == Role::Guest) {
             return vec![damaged("it is the part of another role")];
         }
         self.inputs().bind(schema).err().into_iter().collect()
     }
 
-    fn run(&self, cx: &Context, mut frame: Frame) -> Result<Done> {
-        let rows = frame.rows()?.count();
-        let table = self.inputs().bind(&frame.schema)?;
-        let mut margins = Vec::new();
-        for part in &frame.parts {
-            let (cx, rows) = (cx.at(part.purpose.name()), &part.rows);
-            match self {
-                Self::Host(model) => predict::host(&cx, &model.trees, &table, rows)?,
-                Self::Guest(model) => {
-                    margins.push(predict::guest(
-                        &cx,
-                        &model.trees,
-                        &table,
-                        rows,
-                        &predict::start(model, rows)?,
-                    )?);
-                }
-            }
+    fn run(&self, cx: &Context, frame: Frame) -> Result<Done> {
+        let schema = frame.schema.clone();
+        let table = self.inputs().bind(&schema)?;
+        match self {
+            Self::Host(model) => scores::of_parts(cx, frame, None, |cx, rows| {
+                predict::host(cx, &model.trees, &table, rows).map(|()| None)
+            }),
+            Self::Guest(model) => scores::of_parts(cx, frame, Some(&model.target), |cx, rows| {
+                predict::guest(cx, &model.trees, &table, rows, &predict::start(model, rows)?)
+                    .map(Some)
+            }),
         }
-        let mut metrics = json!({ "rows": rows });
-        if let Self::Guest(model) = self {
-            metrics["unscored"] = (frame.schema.rows - rows).into();
-            frame.scores = Some(Scores { target: model.target.clone(), margins });
-        }
-        let output =
-            frame.scores.as_ref().map(|scores| scores::output(&frame, scores)).transpose()?;
-        Ok(Done { frame, metrics, output, fitted: None })
     }
 }

@@ -94,7 +94,7 @@ impl Fitted {
 
 impl GuestModel {
     /// Splits and their summed gain, for each of the guest's columns and each host as a whole.
-    pub(super) fn importance(&self, guest: &str, hosts: &[String]) -> Value {
+    pub(crate) fn importance(&self, guest: &str, hosts: &[String]) -> Value {
         let mut totals: BTreeMap<(&str, Option<&str>), (u64, f64)> = BTreeMap::new();
         for node in self.trees.iter().flat_map(BTreeMap::values) {
             let (owner, gain) = match node {

@@ -1,9 +1,10 @@
 //! SecureBoost's parameters.
 
+use crypto::Seed;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::context::Context;
+use crate::step::Shape;
 use crate::target::Objective;
 use crate::tree::MAX_DEPTH;
 use crate::tree::gain::Judge;
@@ -14,8 +15,25 @@ use crate::tree::sampling::RowSample;
 /// Trains boosted trees on the columns of all parties. The hosts work on encrypted gradients. The
 /// guest's output is its prediction for every row.
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
 pub(crate) struct SecureBoost {
+    #[serde(flatten)]
+    pub boosting: Boosting,
+    /// The first rounds that use the guest's columns alone. The first trees' leaves say the most
+    /// about labels, so the hosts take no part in them.
+    pub guest_only_trees: u32,
+    /// What the gradients are encrypted with.
+    pub cipher: CipherName,
+    /// The size of the Paillier key: 2048 or 3072.
+    #[schemars(range(min = 2048))]
+    pub key_bits: u32,
+}
+
+/// What shapes the trees, however the rows or columns are spread.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(crate) struct Boosting {
     /// What to predict. Two different labels mean binary. Text, or three or four whole numbers,
     /// mean multiclass. Fractions, or over 100 different numbers, mean regression. Other labels
     /// need this set.
@@ -45,7 +63,7 @@ pub(crate) struct SecureBoost {
     #[schemars(range(min = 0))]
     pub min_impurity_split: f64,
     /// The fewest rows in a leaf, and between two splits that are offered for one column. Lower
-    /// values tell the guest more about single rows of the hosts.
+    /// values tell the other parties more about single rows.
     #[schemars(range(min = 1))]
     pub min_leaf_rows: u32,
     /// The share of the rows that each tree is grown on.
@@ -58,14 +76,6 @@ pub(crate) struct SecureBoost {
     /// trees up to the best round. It needs a `split` with `validation`.
     #[schemars(range(min = 1, max = 1000))]
     pub early_stopping_rounds: Option<u32>,
-    /// The first rounds that use the guest's columns alone. The first trees' leaves say the most
-    /// about labels, so the hosts take no part in them.
-    pub guest_only_trees: u32,
-    /// What the gradients are encrypted with.
-    pub cipher: CipherName,
-    /// The size of the Paillier key: 2048 or 3072.
-    #[schemars(range(min = 2048))]
-    pub key_bits: u32,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
@@ -75,6 +85,25 @@ pub(crate) enum CipherName {
 }
 
 impl Default for SecureBoost {
+    fn default() -> Self {
+        Self {
+            boosting: Boosting::default(),
+            guest_only_trees: 1,
+            cipher: CipherName::Paillier,
+            key_bits: 2048,
+        }
+    }
+}
+
+impl std::ops::Deref for SecureBoost {
+    type Target = Boosting;
+
+    fn deref(&self) -> &Boosting {
+        &self.boosting
+    }
+}
+
+impl Default for Boosting {
     fn default() -> Self {
         Self {
             objective: None,
@@ -90,24 +119,26 @@ impl Default for SecureBoost {
             subsample: 1.0,
             subsample_feature_rate: 1.0,
             early_stopping_rounds: None,
-            guest_only_trees: 1,
-            cipher: CipherName::Paillier,
-            key_bits: 2048,
         }
     }
 }
 
-impl SecureBoost {
-    pub(super) fn judge(&self, scale: Scale) -> Judge {
+impl Boosting {
+    pub(crate) fn check(&self, input: Shape, problems: &mut Vec<String>) {
+        Objective::check_offered(self.objective, problems);
+        input.need_validation(self.early_stopping_rounds, problems);
+    }
+
+    pub(crate) fn judge(&self, scale: Scale) -> Judge {
         let Self { l1, l2, min_child_weight, learning_rate, .. } = *self;
         Judge { scale, l1, l2, min_child_weight, min_gain: self.min_impurity_split, learning_rate }
     }
 
-    /// This party's draws for the tree that `cx` is scoped to.
-    pub(super) fn limits(&self, cx: &Context, features: &Features) -> Limits {
+    /// The draws for one tree, among the columns of `party`.
+    pub(crate) fn limits(&self, tree: &Seed, party: &str, features: &Features) -> Limits {
         Limits {
-            rows: RowSample::new(&cx.seed, self.subsample),
-            slots: features.sample_slots(&cx.seed, cx.session.me(), self.subsample_feature_rate),
+            rows: RowSample::new(tree, self.subsample),
+            slots: features.sample_slots(tree, party, self.subsample_feature_rate),
             min_rows: self.min_leaf_rows.into(),
         }
     }

@@ -33,7 +33,7 @@ pub(super) fn start(model: &GuestModel, rows: &Table<u64, Rows>) -> Result<Table
 }
 
 /// Adds whole rounds of trees to `margins`.
-pub(super) fn guest(
+pub(crate) fn guest(
     cx: &Context,
     trees: &[GuestTree],
     table: &Binding,

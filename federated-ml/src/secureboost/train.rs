@@ -1,7 +1,7 @@
 //! The rounds of boosting, for the guest and for a host.
 
 use computing::Table;
-use dataset::Rows;
+use dataset::{Label, Rows};
 use federation::{Guest, Host, message};
 use serde::{Deserialize, Serialize};
 
@@ -16,8 +16,9 @@ use crate::inputs::Inputs;
 use crate::labels::{self, MAX_CLASSES, Truths};
 use crate::learner::{self, History, Learner, Loss};
 use crate::target::Target;
+use crate::tree::NodeId;
 use crate::tree::bins::Layout;
-use crate::tree::gradients::Derivatives;
+use crate::tree::gradients::{Derivatives, Scale};
 use crate::tree::grower::Features;
 use crate::tree::nodes::AddLeaves;
 
@@ -58,13 +59,7 @@ pub(super) fn train<C: Cipher>(
     let label = labels::label_of(schema)?;
     let (target, base) = labels::survey(label, rows, params.objective)?;
     let width = target.width();
-    if ![0, width].contains(&inputs.base_margins) {
-        let text = format!(
-            "this objective needs {width} --base-margin columns, and the table has {}",
-            inputs.base_margins
-        );
-        return Err(Error::private(text, "its base margins do not fit the objective"));
-    }
+    labels::check_base_margins(schema, &target)?;
     let hosts = cx.hosts();
     let key = (!hosts.is_empty())
         .then(|| C::generate(params.key_bits, &cx.secret.derive("key")))
@@ -74,11 +69,7 @@ pub(super) fn train<C: Cipher>(
     }
 
     let mut model = GuestModel { inputs, target: target.clone(), base, trees: Vec::new() };
-    let watch = |rows: &Table<u64, Rows>| -> Result<Watched> {
-        let (truths, margins) =
-            (labels::truths(&target, label, rows)?, predict::start(&model, rows)?);
-        Ok(Watched { rows: rows.clone(), truths, margins })
-    };
+    let watch = |rows| Watched::new(&model, label, rows);
     let (train, validation) = (watch(rows)?, validation.map(watch).transpose()?);
     let mut guest = GuestLearner { params, features, target, train, validation, key };
     let history;
@@ -87,10 +78,35 @@ pub(super) fn train<C: Cipher>(
 }
 
 /// Rows whose margins are kept up to date.
-struct Watched {
-    rows: Table<u64, Rows>,
-    truths: Table<u64, Truths>,
-    margins: Table<u64, Margins>,
+pub(crate) struct Watched {
+    pub rows: Table<u64, Rows>,
+    pub truths: Table<u64, Truths>,
+    pub margins: Table<u64, Margins>,
+}
+
+impl Watched {
+    /// `model` has no tree yet.
+    pub(crate) fn new(model: &GuestModel, label: &Label, rows: &Table<u64, Rows>) -> Result<Self> {
+        let (truths, margins) =
+            (labels::truths(&model.target, label, rows)?, predict::start(model, rows)?);
+        Ok(Self { rows: rows.clone(), truths, margins })
+    }
+
+    /// Adds a tree to one margin, given each row's leaf.
+    pub(crate) fn add(
+        &mut self,
+        tree: &GuestTree,
+        nodes: &Table<u64, Vec<NodeId>>,
+        output: usize,
+    ) -> Result<()> {
+        let leaves = tree.iter().filter_map(|(&id, node)| match node {
+            Node::Leaf(value) => Some((id, *value)),
+            _ => None,
+        });
+        self.margins =
+            self.margins.zip(nodes).map_values(AddLeaves { output, leaves: leaves.collect() })?;
+        Ok(())
+    }
 }
 
 struct GuestLearner<'a, C> {
@@ -114,10 +130,11 @@ impl<C: Cipher> Learner for GuestLearner<'_, C> {
         let (before, first) = (train.margins.clone(), trees.len());
         for output in 0..target.width() {
             let cx = cx.at(format_args!("output {output}"));
-            let limits = params.limits(&cx, features);
+            let limits = params.limits(&cx.seed, cx.session.me(), features);
             let derivatives =
                 Derivatives { target: target.clone(), output, sample: limits.rows.clone() };
-            let (gradients, scale) = derivatives.fixed(&train.truths, &before)?;
+            let (gradients, scale) =
+                derivatives.fixed(&train.truths, &before, |(g, h)| Ok(Scale::fitting(g, h)))?;
             let side = GuestSide {
                 features,
                 gradients,
@@ -126,21 +143,13 @@ impl<C: Cipher> Learner for GuestLearner<'_, C> {
                 key,
             };
             let (tree, nodes) = protocol::guest(&cx, side, limits)?;
-
-            let leaves = tree.iter().filter_map(|(&id, node)| match node {
-                Node::Leaf(value) => Some((id, *value)),
-                _ => None,
-            });
-            train.margins = train
-                .margins
-                .zip(&nodes)
-                .map_values(AddLeaves { output, leaves: leaves.collect() })?;
+            train.add(&tree, &nodes, output)?;
             trees.push(tree);
         }
 
         let mut loss = Loss {
             train: labels::mean_loss(target, &train.truths, &train.margins)?,
-            validation: None,
+            ..Loss::default()
         };
         if let Some(Watched { rows, truths, margins }) = &mut self.validation {
             *margins = predict::guest(cx, &trees[first..], features.binding(), rows, margins)?;
@@ -175,7 +184,7 @@ impl<C: Cipher> Learner for HostLearner<'_, C> {
                     features,
                     key,
                     params.max_depth,
-                    params.limits(&cx, features),
+                    params.limits(&cx.seed, cx.session.me(), features),
                 )?
             });
         }

@@ -9,10 +9,11 @@ use serde_json::Map;
 
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::frame::{Frame, Part, Purpose};
+use crate::frame::{Frame, Part, Purpose, in_id_order};
 use crate::step::{Definition, Done, Shape, Step};
 
-/// Sets rows aside at random for testing and for validation. The rest are trained on.
+/// Sets rows aside at random for testing and for validation. The rest are trained on. Without
+/// `psi` before it, each site splits its own rows.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Split {
@@ -34,7 +35,6 @@ impl Definition for Split {
     const NAME: &'static str = "split";
 
     fn plan(&self, input: Shape, problems: &mut Vec<String>) -> Shape {
-        input.need_aligned(problems);
         if input.split {
             problems
                 .push("the rows are already split: one step sets `test` and `validation`".into());
@@ -48,12 +48,18 @@ impl Definition for Split {
 
 impl Step for Split {
     fn run(&self, cx: &Context, input: Frame) -> Result<Done> {
-        let rows = input.rows()?;
+        let rows = if input.aligned { input.rows()?.clone() } else { in_id_order(input.rows()?)? };
         let total = rows.count() as usize;
         let [validation, test] = [self.validation, self.test]
             .map(|share| ((share * total as f64).round() as usize).max(usize::from(share > 0.0)));
         if validation + test >= total {
-            return Err(Error::shared(format!("{total} common rows are too few to split")));
+            return Err(match input.aligned {
+                true => Error::shared(format!("{total} common rows are too few to split")),
+                false => Error::private(
+                    format!("{total} rows are too few to split"),
+                    "it has too few rows to split",
+                ),
+            });
         }
         let sizes = [
             (Purpose::Train, total - validation - test),
@@ -78,7 +84,7 @@ impl Step for Split {
                 });
             }
         }
-        let frame = Frame { schema: input.schema, parts, scores: None };
+        let frame = Frame { schema: input.schema, parts, scores: None, aligned: input.aligned };
         Ok(Done { frame, metrics: metrics.into(), output: None, fitted: None })
     }
 }

@@ -1,7 +1,7 @@
 //! Gradients and Hessians in fixed point.
 
 use std::collections::BTreeMap;
-use std::ops::{Add, Sub};
+use std::ops::{Add, RangeInclusive, Sub};
 
 use computing::{Block, Element, Input, Kernel, Reduce, Table, Task, register};
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,9 @@ use crate::target::Target;
 
 /// No row's gradient or Hessian is above 2 to this power.
 pub(crate) const PRECISION: u32 = 30;
+
+/// What [`Scale::exponent`] can give for the gradients of a run that has not diverged.
+pub(crate) const EXPONENTS: RangeInclusive<i32> = -900..=333;
 
 /// A gradient and a Hessian, or a sum of them, in the units of a [`Scale`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,9 +54,13 @@ pub(crate) struct Scale {
 impl Scale {
     /// The finest powers of two in which values up to these sizes fit.
     pub(crate) fn fitting(largest_g: f64, largest_h: f64) -> Self {
-        let unit =
-            |largest: f64| libm::ldexp(1.0, libm::frexp(largest).1.max(-900) - PRECISION as i32);
+        let unit = |largest: f64| libm::ldexp(1.0, Self::exponent(largest) - PRECISION as i32);
         Self { g: unit(largest_g), h: unit(largest_h) }
+    }
+
+    /// That of the power of two above `largest`.
+    pub(crate) fn exponent(largest: f64) -> i32 {
+        libm::frexp(largest).1.max(*EXPONENTS.start())
     }
 
     pub(crate) fn round(self, (g, h): (f64, f64)) -> Gh {
@@ -74,11 +81,13 @@ pub(crate) struct Derivatives {
 }
 
 impl Derivatives {
-    /// Each block of the result has an entry for each sampled row of that block.
+    /// Each block of the result has an entry for each sampled row of that block. `fit` chooses the
+    /// scale, given the largest gradient and Hessian.
     pub(crate) fn fixed(
         self,
         truths: &Table<u64, Truths>,
         margins: &Table<u64, Margins>,
+        fit: impl FnOnce((f64, f64)) -> Result<Scale>,
     ) -> Result<(Table<u64, Vec<Gh>>, Scale)> {
         let exact = truths.zip(margins).map_blocks(self)?;
         let (g, h) = exact.reduce(Largest)?.unwrap_or_default();
@@ -88,7 +97,7 @@ impl Derivatives {
                 "gradients grew past 1e100: scale the labels and weights, or lower `learning_rate`";
             return Err(Error::private(text, "training diverged"));
         }
-        let scale = Scale::fitting(g, h);
+        let scale = fit((g, h))?;
         Ok((exact.map_values(Round(scale))?, scale))
     }
 }

@@ -104,6 +104,20 @@ impl<'a, A: Adder> Grower<'a, A> {
     /// The candidates of each `open` node, and all their sums in one run. The nodes come in rising
     /// order, and their parents were open in the call before.
     pub(crate) fn offer(&mut self, open: &[NodeId]) -> Result<(Vec<Vec<Candidate>>, A::Sums)> {
+        self.offer_from(open, |_, histogram| Ok(histogram))
+    }
+
+    /// Takes the nodes' sizes at all sites in place of this party's own, until the next descent.
+    pub(crate) fn set_sizes(&mut self, sizes: BTreeMap<NodeId, u64>) {
+        self.sizes = sizes;
+    }
+
+    /// [`Grower::offer`], on what `pool` makes of this party's histogram of some nodes.
+    pub(crate) fn offer_from(
+        &mut self,
+        open: &[NodeId],
+        pool: impl FnOnce(&[NodeId], Histogram<A::Sums>) -> Result<Histogram<A::Sums>>,
+    ) -> Result<(Vec<Vec<Candidate>>, A::Sums)> {
         // Of two siblings only the smaller is added up.
         let smaller = |node: NodeId| match node {
             ROOT => ROOT,
@@ -123,6 +137,7 @@ impl<'a, A: Adder> Grower<'a, A> {
             .zip3(&self.nodes, &self.gradients)
             .reduce(kernel)?
             .unwrap_or_default();
+        let histogram = pool(&built, histogram)?;
         let with_open_sibling =
             built.into_iter().filter(|node| open.binary_search(&(node ^ 1)).is_ok());
         self.parents = histogram.with_siblings(&self.adder, &self.parents, with_open_sibling)?;

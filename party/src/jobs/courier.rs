@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ulid::Ulid;
 
-use super::record::{JobState, News, Why};
+use super::record::{JobRecord, JobState, News, Why};
 use crate::party::{Party, State};
 use crate::protocol::{CallError, Request};
 
@@ -63,7 +63,8 @@ impl Party {
         id: Ulid,
         peer: &str,
     ) -> Result<(), federation::Error> {
-        let Some(news) = self.state().jobs.get(&id.to_string()).map(|job| job.news()) else {
+        let news = |job: &JobRecord| job.deals_with(peer).then(|| job.news());
+        let Some(news) = self.state().jobs.get(&id.to_string()).and_then(news) else {
             return Ok(());
         };
         let told = news.revision;
@@ -78,6 +79,7 @@ impl Party {
             }
             match answer {
                 Ok(news) => job.hear(peer, news),
+                Err(_) if job.started.is_some() && job.can_lose(peer) => {}
                 Err(why) => job.end(JobState::Failed(Why::open(why))),
             }
         });

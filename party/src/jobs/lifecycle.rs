@@ -8,6 +8,7 @@ use ulid::Ulid;
 use super::record::{JobRecord, JobState, Role, StepState, Why};
 use crate::error::{Error, Result};
 use crate::files;
+use crate::grants::Grant;
 use crate::party::{Party, State};
 use crate::store::Record;
 
@@ -46,7 +47,8 @@ impl Party {
         // A stopping server starts nothing, so its waiting jobs are still there when it returns.
         if !state.stopping {
             let grant = job.table_name().and_then(|table| state.grant(table, &job.guest));
-            job.weigh_consent(self.name(), grant.is_some());
+            let covers = |grant: &Grant| job.concessions.iter().all(|it| grant.allow.contains(it));
+            job.weigh_consent(self.name(), grant.is_some_and(covers));
         }
         if job == before {
             return;
@@ -65,7 +67,7 @@ impl Party {
     fn enter_state(self: &Arc<Self>, state: &mut State, mut job: JobRecord, from: &JobState) {
         job.revision += 1;
         // A host's first standing travels in its answer to the proposal.
-        if !(job.role == Role::Host && *from == JobState::Checking) {
+        if job.role == Role::Guest || *from != JobState::Checking {
             let listens = |peer: &&String| state.peer(peer).is_ok() && !job.has_given_up(peer);
             job.untold = job.counterparts().iter().filter(listens).cloned().collect();
         }
@@ -165,8 +167,8 @@ impl Party {
 
 fn awaiting_decision(job: &JobRecord, verb: &str) -> Result<Ulid> {
     match (job.role, &job.state) {
-        (Role::Host, JobState::Waiting(_)) => Ok(job.id),
-        (Role::Host, _) => Err(wrong_state(job, verb)),
+        (Role::Host | Role::Arbiter, JobState::Waiting(_)) => Ok(job.id),
+        (Role::Host | Role::Arbiter, _) => Err(wrong_state(job, verb)),
         (Role::Guest, _) => Err(Error::conflict(format!(
             "only a host can {verb} a job, and this party is the guest of job {}",
             job.id

@@ -5,13 +5,13 @@
 //!    └────────────┴───────────┴──────► Failed, Cancelled
 //! ```
 //!
-//! The guest deals with every host, and a host with the guest only. Parties tell each other where
+//! The guest swaps news with every other party, and they with the guest only. Parties tell each other where
 //! they stand, not what happened, so news that is lost, late or repeated does no harm.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
-use federated_ml::Job;
+use federated_ml::{Demands, Job};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use ulid::Ulid;
@@ -32,6 +32,8 @@ pub(crate) fn parse_id(text: &str) -> Result<Ulid> {
 pub(crate) enum Role {
     Guest,
     Host,
+    /// With no data. An arbiter that holds data has that role here.
+    Arbiter,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -130,6 +132,13 @@ pub(crate) struct JobRecord {
     pub role: Role,
     pub guest: String,
     pub hosts: Vec<String>,
+    pub arbiter: Option<String>,
+    /// What a grant must allow, beyond the table.
+    pub concessions: Vec<String>,
+    /// What an approver should know.
+    pub cautions: Vec<String>,
+    /// Whether the job goes on when a host is lost.
+    pub dropouts: bool,
     /// The version that the job was checked against, and that it reads.
     pub table: Option<TableVersion>,
     /// The model that it scores with, or has trained.
@@ -164,7 +173,12 @@ impl Record for JobRecord {
 
 impl JobRecord {
     pub(crate) fn new(id: Ulid, job: &Job, role: Role, table: Option<TableVersion>) -> Self {
+        let Demands { concessions, cautions, dropouts, .. } = job.demands();
         Self {
+            arbiter: job.arbiter.clone(),
+            concessions,
+            cautions,
+            dropouts,
             id,
             name: job.name.as_deref().map(printable),
             role,
@@ -192,15 +206,33 @@ impl JobRecord {
         self.table.as_ref().map(|table| table.name.as_str())
     }
 
-    pub(crate) fn counterparts(&self) -> &[String] {
+    /// The guest first.
+    fn parties(&self) -> Vec<String> {
+        let mut all = [std::slice::from_ref(&self.guest), &self.hosts].concat();
+        all.extend(self.arbiter.clone().filter(|arbiter| !all.contains(arbiter)));
+        all
+    }
+
+    /// Those with whom this party swaps news.
+    pub(crate) fn counterparts(&self) -> Vec<String> {
         match self.role {
-            Role::Guest => &self.hosts,
-            Role::Host => std::slice::from_ref(&self.guest),
+            Role::Guest => self.parties().split_off(1),
+            Role::Host | Role::Arbiter => vec![self.guest.clone()],
         }
+    }
+
+    /// Those whom this party's work may reach. With an arbiter that is everyone, itself included.
+    pub(crate) fn partners(&self) -> Vec<String> {
+        if self.arbiter.is_some() { self.parties() } else { self.counterparts() }
     }
 
     pub(crate) fn deals_with(&self, peer: &str) -> bool {
         self.counterparts().iter().any(|name| name == peer)
+    }
+
+    /// Whether the job, once it runs, can do without `peer`.
+    pub(crate) fn can_lose(&self, peer: &str) -> bool {
+        self.dropouts && peer != self.guest && self.arbiter.as_deref() != Some(peer)
     }
 
     pub(crate) fn is_finished(&self) -> bool {
@@ -269,10 +301,11 @@ impl JobRecord {
     pub(crate) fn follow_peers(&mut self) {
         let follows = match self.state {
             JobState::Waiting(_) | JobState::Running => true,
-            JobState::Succeeded => self.role == Role::Host,
+            JobState::Succeeded => self.role != Role::Guest,
             JobState::Checking | JobState::Failed(_) | JobState::Cancelled(_) => false,
         };
         let ending = self.heard.iter().find_map(|(peer, news)| match &news.standing {
+            Standing::Failed(_) if self.started.is_some() && self.can_lose(peer) => None,
             Standing::Failed(why) => Some(JobState::Failed(Why::open(format!("{peer}: {why}")))),
             Standing::Cancelled(why) => {
                 Some(JobState::Cancelled(Why::open(format!("{peer}: {why}"))))
@@ -285,7 +318,7 @@ impl JobRecord {
     }
 
     /// Works out whom a waiting job waits for, and starts it if that is nobody.
-    /// `granted`: this party has a grant for the job's table and guest.
+    /// `granted`: this party has a grant that covers the job. An arbiter gives no data, and needs none.
     pub(crate) fn weigh_consent(&mut self, me: &str, granted: bool) {
         if !matches!(self.state, JobState::Waiting(_)) {
             return;
@@ -294,7 +327,7 @@ impl JobRecord {
             Some(Standing::Waiting(hosts)) => hosts.iter().any(|name| name == host),
             _ => self.role == Role::Guest,
         };
-        let consents = self.approved || granted;
+        let consents = self.approved || granted || self.role == Role::Arbiter;
         let hosts = self.hosts.iter().cloned();
         self.state = match (self.role, self.standing_of(&self.guest)) {
             (Role::Guest, _) => {
@@ -302,11 +335,11 @@ impl JobRecord {
                 if missing.is_empty() { JobState::Running } else { JobState::Waiting(missing) }
             }
             // Whatever the guest believes, only this party's own records count as consent.
-            (Role::Host, Some(Standing::Running)) if consents => JobState::Running,
-            (Role::Host, Some(Standing::Running | Standing::Succeeded)) => {
+            (_, Some(Standing::Running)) if consents => JobState::Running,
+            (_, Some(Standing::Running | Standing::Succeeded)) => {
                 JobState::Failed(Why::open("the job started without this host's consent"))
             }
-            (Role::Host, _) => {
+            _ => {
                 let missing = |host: &String| {
                     if host == me { !consents } else { withholds(host, &self.guest) }
                 };

@@ -26,7 +26,7 @@ pub(crate) struct Work {
     pub session: Session,
 }
 
-/// A host's last message: its part of the model and its outputs are on disk.
+/// The last message of a host or the arbiter: its part of the model and its outputs are on disk.
 #[derive(Serialize, Deserialize)]
 struct Stored;
 federation::message!(Stored: Host => Guest);
@@ -58,8 +58,7 @@ impl From<Error> for Failure {
 impl Party {
     pub(super) fn start_work(self: &Arc<Self>, state: &mut State, job: &JobRecord) -> Result<()> {
         let cancel = Cancel::default();
-        let session =
-            self.network.session(&job.id.to_string(), 0, job.counterparts(), cancel.clone());
+        let session = self.network.session(&job.id.to_string(), 0, &job.partners(), cancel.clone());
         let work = Work { cancel, session };
         let runner = Runner {
             party: self.clone(),
@@ -103,12 +102,19 @@ impl Runner {
         let session = self.work.session.at("results");
         match self.job.role {
             Role::Guest => {
-                for host in &self.job.hosts {
-                    let Stored = session.link::<Guest, Host>(host).receive()?;
+                for peer in
+                    self.job.counterparts().iter().filter(|&peer| !outcome.dropped.contains(peer))
+                {
+                    match session.link::<Guest, Host>(peer).receive::<Stored>() {
+                        Err(error) if error.is_absence() && self.job.can_lose(peer) => {
+                            tracing::warn!("{peer} may not have stored the model: {error}");
+                        }
+                        stored => stored.map(|Stored| ())?,
+                    }
                 }
                 self.succeed(&outcome)?;
             }
-            Role::Host => {
+            Role::Host | Role::Arbiter => {
                 self.succeed(&outcome)?;
                 // If this is lost, the guest fails the job, and its news brings us round.
                 if let Err(error) = session.link::<Host, Guest>(&self.job.guest).send(&Stored) {
@@ -190,7 +196,7 @@ impl Runner {
         // An abort can overtake the news behind it, and only the news tells a cancelled job from
         // a failed one. If a peer cannot be asked, the abort's own words will do.
         if remote {
-            for peer in self.job.counterparts() {
+            for peer in &self.job.counterparts() {
                 if ended(id).is_none() {
                     let _ = party.exchange_news(id, peer);
                 }
@@ -223,10 +229,15 @@ impl Observer for Runner {
         self.update_step(step, |step| (step.done, step.total) = (done, total));
     }
 
-    fn finished(&self, step: &str, metrics: &Value) {
+    fn commit(&self, step: &str, metrics: &Value) -> std::io::Result<()> {
         let mut all = self.metrics.lock().unwrap_or_else(PoisonError::into_inner);
         all.insert(step.to_owned(), metrics.clone());
-        let saved = files::save(&self.party.home.job(self.job.id).metrics(), &*all);
+        files::save(&self.party.home.job(self.job.id).metrics(), &*all)
+            .map_err(std::io::Error::other)
+    }
+
+    fn finished(&self, step: &str, metrics: &Value) {
+        let saved = self.commit(step, metrics);
         self.party.change_job(&mut self.party.state(), self.job.id, |job| match saved {
             Ok(()) => {
                 let steps = job.steps.iter_mut().filter(|other| other.name == step);

@@ -60,7 +60,8 @@ impl Party {
         let mut objections: Vec<_> = faults.into_iter().map(|why| own(why.private)).collect();
         let mut accepted = Vec::new();
         let proposal = Request::Propose { id: id.to_string(), job: definition };
-        for (host, verdict) in job.hosts.iter().zip(self.propose(&job.hosts, &proposal)) {
+        let others: Vec<String> = job.parties()[1..].iter().map(|&name| name.into()).collect();
+        for (host, verdict) in others.iter().zip(self.propose(&others, &proposal)) {
             match verdict {
                 Verdict::Accepted(news) => accepted.push((host, news)),
                 Verdict::Refused(mut messages) => {
@@ -85,7 +86,7 @@ impl Party {
         refusal.map_or(Ok(Submitted::New(id)), Err)
     }
 
-    /// Asks all hosts at once, so that those that are away cost one wait together.
+    /// Asks all parties at once, so that those that are away cost one wait together.
     fn propose(&self, hosts: &[String], proposal: &Request) -> Vec<Verdict> {
         std::thread::scope(|scope| {
             let ask = |host: &'_ String| {
@@ -102,7 +103,7 @@ impl Party {
         })
     }
 
-    /// A host's side. `from` is proved by its certificate.
+    /// The side of a host or the arbiter. `from` is proved by its certificate.
     pub(crate) fn consider(self: &Arc<Self>, from: &str, id: &str, text: &str) -> Verdict {
         let (id, job, table) = match self.admit(from, id, text) {
             Ok(admitted) => admitted,
@@ -113,6 +114,11 @@ impl Party {
         };
         let Findings { steps, mut faults } = self.examine(&job, table.as_ref());
         faults.extend(self.call_back(from).map(Why::open));
+        if job.arbiter.is_some() {
+            let others =
+                job.parties().into_iter().filter(|&other| other != from && other != self.name());
+            faults.extend(self.reach(others).into_iter().map(Why::open));
+        }
         let (private, public): (Vec<_>, Vec<_>) =
             faults.into_iter().map(|why| (why.private, why.public)).unzip();
         let refusal = (!public.is_empty()).then(|| Why::new(private.join("\n"), public.join("\n")));
@@ -123,6 +129,16 @@ impl Party {
             Some(record) if public.is_empty() => Verdict::Accepted(record.news()),
             _ => Verdict::Refused(public),
         }
+    }
+
+    /// Says which of `peers` cannot be called, and why. All are tried at once.
+    fn reach<'a>(&self, peers: impl Iterator<Item = &'a str>) -> Vec<String> {
+        std::thread::scope(|scope| {
+            let call =
+                |peer| move || self.call::<()>(peer, &Request::Hello).err().map(|e| e.to_string());
+            let calls: Vec<_> = peers.map(|peer| scope.spawn(call(peer))).collect();
+            calls.into_iter().filter_map(|call| call.join().ok().flatten()).collect()
+        })
     }
 
     /// Records a proposal, if it is a job at all, and one that `from` may put to this party.
@@ -140,15 +156,22 @@ impl Party {
         if job.guest != from {
             return Err(Why::open(format!("{from} proposed a job whose guest is {}", job.guest)));
         }
-        if !job.hosts.iter().any(|host| host == self.name()) {
-            return Err(Why::open(format!("{} is not a host of this job", self.name())));
-        }
+        let role = if job.hosts.iter().any(|host| host == self.name()) {
+            Role::Host
+        } else if job.arbiter.as_deref() == Some(self.name()) {
+            Role::Arbiter
+        } else {
+            return Err(Why::open(format!(
+                "{} is not a host of this job, nor its arbiter",
+                self.name()
+            )));
+        };
         let mut state = self.state();
         // The job's model would take its id, so that must be free too.
         if state.job(&id.to_string()).is_ok() || state.model(&id.to_string()).is_ok() {
             return Err(Why::open(format!("the id {id} is taken")));
         }
-        let table = self.record_job(&mut state, id, &job, Role::Host, None);
+        let table = self.record_job(&mut state, id, &job, role, None);
         Ok((id, job, table.map_err(Why::internal)?))
     }
 

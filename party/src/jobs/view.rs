@@ -38,6 +38,11 @@ pub(crate) struct JobView {
     role: Role,
     guest: String,
     hosts: Vec<String>,
+    arbiter: Option<String>,
+    /// What a grant must allow for this job, beyond the table.
+    concessions: Vec<String>,
+    /// What a host should know before it consents.
+    cautions: Vec<String>,
     /// This party's table, in the version that the job was checked against.
     table: Option<TableUsed>,
     status: Status,
@@ -87,6 +92,9 @@ impl JobView {
             role: job.role,
             guest: job.guest.clone(),
             hosts: job.hosts.clone(),
+            arbiter: job.arbiter.clone(),
+            concessions: job.concessions.clone(),
+            cautions: job.cautions.clone(),
             table: job.table.clone().map(|t| TableUsed { name: t.name, version: t.version }),
             status,
             reason: job.reason(),
@@ -121,9 +129,18 @@ impl JobRecord {
                     (Role::Host, Some(table)) => format!("{guest} asks to read table {table:?}; "),
                     _ => String::new(),
                 };
+                let cautions: String =
+                    self.cautions.iter().map(|text| format!("\nnote: {text}")).collect();
+                let allow: String =
+                    self.concessions.iter().map(|name| format!(" --allow {name}")).collect();
+                let grant = if allow.is_empty() {
+                    allow
+                } else {
+                    format!("\nnote: a grant covers this job only with{allow}")
+                };
                 format!(
                     "{asks}waiting for the consent of {hosts}, \
-                     where an operator can run `cofit job approve {id}`"
+                     where an operator can run `cofit job approve {id}`{cautions}{grant}"
                 )
             }
             JobState::Running | JobState::Succeeded => return None,

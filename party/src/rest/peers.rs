@@ -63,6 +63,9 @@ struct PeerCheck {
 struct NewGrant {
     table: String,
     to: String,
+    /// Any of `partial-scores` and `arbiter-holds-data`.
+    #[serde(default)]
+    allow: Vec<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -125,8 +128,8 @@ async fn remove_peer(State(party): Shared, Path(name): Path<String>) -> Result<S
     responses((status = CREATED, body = Grant))
 )]
 async fn add_grant(State(party): Shared, body: Bytes) -> Result<(StatusCode, Json<Grant>)> {
-    let NewGrant { table, to } = parse(&body, "the grant")?;
-    Ok((StatusCode::CREATED, Json(blocking(move || party.add_grant(table, to)).await?)))
+    let NewGrant { table, to, allow } = parse(&body, "the grant")?;
+    Ok((StatusCode::CREATED, Json(blocking(move || party.add_grant(table, to, allow)).await?)))
 }
 
 /// List the grants.

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NoReturn
 
-from harness.bench import load, secureboost
+from harness.bench import load, logistic, secureboost
 from harness.bench.part import Setup
 from harness.binary import Cofit, build
 from harness.failure import Failure
@@ -18,6 +18,7 @@ from harness.process import unwind_on_signals
 # Each takes a folder to work in, and returns its report.
 PARTS: dict[str, Callable[[Setup, Path], str]] = {
     "secureboost": secureboost.run,
+    "logistic": logistic.run,
     "load": load.run,
 }
 
@@ -27,14 +28,16 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("data", metavar="DATA_DIR", type=Path, help="the data sets")
     parser.add_argument("--only", choices=PARTS, action="append", help="run this part; may repeat")
     parser.add_argument("--secretflow", metavar="PYTHON", type=Path, help="its interpreter")
+    parser.add_argument("--fate", metavar="PYTHON", type=Path, help="its interpreter")
     parser.add_argument("--trees", type=int, default=5, help="trees to take the mean over (5)")
     parser.add_argument("--binary", type=Path, help="measure this binary, and build none")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if not arguments.data.is_dir():
         parser.error(f"{arguments.data} is not a folder")
-    if arguments.secretflow and not arguments.secretflow.is_file():
-        parser.error(f"there is no interpreter at {arguments.secretflow}")
+    for python in (arguments.secretflow, arguments.fate):
+        if python and not python.is_file():
+            parser.error(f"there is no interpreter at {python}")
     if arguments.trees < 1:
         parser.error("--trees must be at least 1")
     return arguments
@@ -67,8 +70,8 @@ def main() -> int:
         if not arguments.isolated:
             _start_again_isolated(cofit)
         # Not resolved: a virtual environment's interpreter is a link that must keep its place.
-        secretflow = arguments.secretflow and arguments.secretflow.absolute()
-        setup = Setup(cofit, secretflow, arguments.data.resolve(), arguments.trees)
+        secretflow, fate = (path and path.absolute() for path in (arguments.secretflow, arguments.fate))
+        setup = Setup(cofit, secretflow, fate, arguments.data.resolve(), arguments.trees)
         print(_machine(), flush=True)
         for name in arguments.only or PARTS:
             with TemporaryDirectory() as work:

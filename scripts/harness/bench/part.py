@@ -13,6 +13,7 @@ class Setup:
 
     cofit: Cofit
     secretflow: Path | None  # The interpreter of its environment.
+    fate: Path | None  # Likewise.
     data: Path
     trees: int
 

@@ -4,12 +4,11 @@ import json
 import socket
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from harness.bench import meter
 from harness.bench.meter import Measurement
 from harness.binary import ROOT
-from harness.process import DEADLINE_SECONDS, Process, running
+from harness.process import DEADLINE_SECONDS, running
 
 DRIVER = ROOT / "scripts/peers/secretflow_boost.py"
 ROLES = ("guest", "host")
@@ -37,18 +36,13 @@ def boost(
             )
             for role in ROLES
         ]
-        version = _mark(parties[0], "start")
+        version = parties[0].mark("start")
         start = meter.usage(parties)
         for _ in range(int(settings["num_trees"])):
-            _mark(parties[0], "tree")
+            parties[0].mark("tree")
         used = meter.usage(parties) - start
         peaks = [meter.peak_bytes(party) for party in parties]
-        return version, Measurement(used, peaks, _mark(parties[0], "auc"))
-
-
-def _mark(guest: Process, name: str) -> Any:
-    """Wait for a mark, and return its value."""
-    return json.loads(guest.line())[name]
+        return version, Measurement(used, peaks, parties[0].mark("auc"))
 
 
 def _free_addresses() -> dict[str, str]:

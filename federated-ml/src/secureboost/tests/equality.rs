@@ -228,7 +228,8 @@ fn recorded(check: impl Fn(&Value, Pooled, &Value)) {
 #[test]
 fn the_reference_gives_the_margins_of_xgboost() {
     recorded(|settings, data, run| {
-        let params = crate::secureboost::SecureBoost { min_leaf_rows: 1, ..parse(settings) };
+        let mut params: crate::secureboost::SecureBoost = parse(settings);
+        params.boosting.min_leaf_rows = 1;
         let (margins, expected): (_, Vec<f64>) =
             (reference::train(&data, &params, 0).1, parse(&run["margins"]));
         assert_eq!(margins.len(), expected.len());
@@ -244,8 +245,13 @@ fn the_metrics_are_those_of_scikit_learn() {
             .chunks(target.width())
             .flat_map(|row| target.scores(row))
             .collect();
-        let ours = Cases { truths: labels.into_iter().zip(weights).collect(), scores }
-            .measure(&target.classes, 0.5);
+        let ours = Cases {
+            truths: labels.into_iter().zip(weights).collect(),
+            scores,
+            counts_events: false,
+        }
+        .measure(&target.classes, 0.5)
+        .unwrap();
         let theirs = run["metrics"].as_object().unwrap();
         assert_eq!(ours.len(), theirs.len() + 1, "ours also count the rows");
         for (name, expected) in theirs {

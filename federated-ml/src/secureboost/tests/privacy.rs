@@ -13,7 +13,8 @@ use crate::testing::{World, contains, csv};
 fn no_value_threshold_label_or_unmatched_id_reaches_the_other_party() {
     let (own, theirs) =
         (|row: u32| 71_234.125 + f64::from(row % 5), |row: u32| 98_765.375 + f64::from(row % 4));
-    let label = |row: u32| if row % 4 > 1 && !row.is_multiple_of(5) { "defaulted" } else { "repaid" };
+    let label =
+        |row: u32| if row % 4 > 1 && !row.is_multiple_of(5) { "defaulted" } else { "repaid" };
     let mut world = World::new([
         csv("id,y,income", 0..201, |row| format!("client-{row},{},{}", label(row), own(row))),
         csv("id,minutes,tariff", 1..202, |row| {

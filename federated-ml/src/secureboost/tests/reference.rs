@@ -110,6 +110,7 @@ fn base(data: &Pooled) -> Vec<f64> {
     match data.target.objective {
         Objective::Binary => vec![log_share(1) - log_share(0)],
         Objective::Multiclass => (0..data.target.width()).map(log_share).collect(),
+        Objective::Poisson => unreachable!("trees have no such objective"),
         Objective::Regression => vec![mean(&|y| y)],
     }
 }

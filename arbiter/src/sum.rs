@@ -1,0 +1,290 @@
+//! Secure aggregation (Bonawitz et al., 2017), modulo 2¹²⁸.
+//!
+//! For each sum, a member draws a pair key and an own key, and deals Shamir shares of both. It adds
+//! to its values a mask from the own key, and one for each other member from their pair keys, which
+//! cancels. The members then reveal, of each dealer, the own key if its values arrived and the pair
+//! key if not, and never both. The arbiter takes off the masks that are left.
+//!
+//! Shares travel under keys that the members swapped directly, between pinned certificates, so the
+//! arbiter cannot stand in the middle. The members also add a pad that only they know. So they learn
+//! the sum, and the arbiter learns its length and who took part.
+
+use computing::{Block, Input, Kernel, Reduce, Task, register};
+use crypto::Seed;
+use crypto::blinding::Point;
+use crypto::masks::{self, MaskKey, Share};
+use federation::{Holder, message};
+use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
+
+use crate::desk::{self, Desk, Each, all};
+use crate::error::{Error, Result, out_of_step, refused};
+use crate::group::Group;
+
+/// The bits after the point in [`Group::sum_floats`].
+const FRACTION_BITS: i32 = 56;
+
+/// Sent once to every other member. The pad of the first member is the one that all use.
+#[derive(Serialize, Deserialize)]
+struct Hello {
+    key: Point,
+    pad: Seed,
+}
+message!(Hello: Holder => Holder);
+
+/// What a member gives one other member, locked, for one sum.
+#[derive(Serialize, Deserialize)]
+struct Note {
+    pair_public: Point,
+    pair_share: Share,
+    own_share: Share,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    Deal(Deal),
+    Masked(Vec<u128>),
+    /// A share of each dealer's own key or pair key.
+    Reveal(Each<Share>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Deal {
+    threshold: usize,
+    /// Stands for the model and the number of this sum.
+    label: String,
+    pair_public: Point,
+    /// By receiver.
+    notes: Each<Vec<u8>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Answer {
+    /// By dealer.
+    Notes(Each<Vec<u8>>),
+    Arrived(Vec<usize>),
+    Total(Vec<u128>),
+}
+
+pub(crate) struct Keys {
+    /// What this member shares with each, itself included.
+    with: Vec<Seed>,
+    pad: Seed,
+}
+
+impl Group {
+    /// The exact sum of every present member's values, place by place.
+    pub fn sum(&mut self, values: &[i128]) -> Result<Vec<i128>> {
+        let largest = i128::MAX / self.size() as i128;
+        if values.iter().any(|value| value.unsigned_abs() > largest.unsigned_abs()) {
+            return Err(Error::TooLarge);
+        }
+        let keys = match self.keys.take() {
+            Some(keys) => keys,
+            None => self.swap_keys()?,
+        };
+        let total = self.sum_with(&keys, values);
+        self.keys = Some(keys);
+        total
+    }
+
+    /// The sum of numbers, each rounded to a multiple of 2⁻⁵⁶. A hundred members can each give 2·10¹⁹.
+    pub fn sum_floats(&mut self, values: &[f64]) -> Result<Vec<f64>> {
+        let unit = 2f64.powi(FRACTION_BITS);
+        let fixed = |value: &f64| {
+            let units = (value * unit).round();
+            (units.abs() < i128::MAX as f64).then_some(units as i128).ok_or(Error::TooLarge)
+        };
+        let total = self.sum(&values.iter().map(fixed).collect::<Result<Vec<_>>>()?)?;
+        Ok(total.into_iter().map(|units| units as f64 / unit).collect())
+    }
+
+    fn swap_keys(&self) -> Result<Keys> {
+        let seat = &self.seat;
+        let key = MaskKey::new(&seat.secret.derive("key"));
+        let ours = Hello { key: key.public(), pad: seat.secret.derive("pad") };
+        let link = |rank: usize| seat.session.link::<Holder, Holder>(&seat.members[rank]);
+        let others = || (0..self.size()).filter(|&rank| rank != self.rank);
+        others().try_for_each(|rank| link(rank).send(&ours))?;
+        let mut hellos =
+            others().map(|rank| link(rank).receive()).collect::<Result<Vec<Hello>, _>>()?;
+        hellos.insert(self.rank, ours);
+        let with = hellos.iter().map(|hello| key.agree(&hello.key)).collect::<Result<_, _>>()?;
+        Ok(Keys { with, pad: hellos.swap_remove(0).pad })
+    }
+
+    fn sum_with(&mut self, keys: &Keys, values: &[i128]) -> Result<Vec<i128>> {
+        let (secret, me, threshold) = (self.next_secret(), self.rank, self.threshold);
+        let bound = keys.pad.nth(self.calls).derive(&blake3::Hash::from(self.binding).to_hex());
+        let label = blake3::Hash::from(MaskKey::new(&bound.derive("label")).public()).to_string();
+        let lock = |with: usize, dealer: usize| keys.with[with].derive(&label).nth(dealer as u64);
+
+        let [pair, own] = ["pair", "own"].map(|name| MaskKey::new(&secret.derive(name)));
+        let [pair_shares, own_shares] = [(&pair, "pair shares"), (&own, "own shares")]
+            .map(|(key, name)| key.split(threshold, self.size(), &secret.derive(name)));
+        let pair_public = pair.public();
+        let note = |&to: &usize| {
+            let (pair_share, own_share) = (pair_shares[to].clone(), own_shares[to].clone());
+            let note = postcard::to_stdvec(&Note { pair_public, pair_share, own_share });
+            (to, masks::lock(&Zeroizing::new(note.expect("arrays encode")), &lock(to, me)))
+        };
+        let notes = self.present.iter().map(note).collect();
+        let deal = Deal { threshold, label: label.clone(), pair_public, notes };
+        let Answer::Notes(locked) = self.ask_sum(Request::Deal(deal))? else {
+            return out_of_step();
+        };
+        self.narrow(locked.keys().copied().collect())?;
+        let open = |(&dealer, locked): (&usize, &Vec<u8>)| {
+            let note = Zeroizing::new(masks::unlock(locked, &lock(dealer, dealer))?);
+            Some((dealer, postcard::from_bytes::<Note>(&note).ok()?))
+        };
+        let Some(notes) = locked.iter().map(open).collect::<Option<Each<_>>>() else {
+            return refused("a share was changed on its way, or the sites hold different models");
+        };
+
+        // The last place counts the members, which shows that every mask is gone.
+        let mut masked: Vec<u128> = values.iter().map(|v| v.cast_unsigned()).chain([1]).collect();
+        masks::apply(&mut masked, &bound.nth(me as u64), false);
+        masks::apply(&mut masked, &own.own_seed().derive(&label), false);
+        for (&other, note) in notes.iter().filter(|(other, _)| **other != me) {
+            masks::apply(&mut masked, &pair.agree(&note.pair_public)?.derive(&label), other < me);
+        }
+        let Answer::Arrived(arrived) = self.ask_sum(Request::Masked(masked))? else {
+            return out_of_step();
+        };
+        self.narrow(arrived)?;
+
+        let reveal = |(dealer, note): (usize, Note)| {
+            (dealer, if self.present.contains(&dealer) { note.own_share } else { note.pair_share })
+        };
+        let shares = notes.into_iter().map(reveal).collect();
+        let Answer::Total(mut total) = self.ask_sum(Request::Reveal(shares))? else {
+            return out_of_step();
+        };
+        self.present
+            .iter()
+            .for_each(|&rank| masks::apply(&mut total, &bound.nth(rank as u64), true));
+        if total.pop() != Some(self.present.len() as u128) || total.len() != values.len() {
+            return refused("the masks of a secure sum did not cancel");
+        }
+        Ok(total.into_iter().map(u128::cast_signed).collect())
+    }
+
+    /// Takes the arbiter's word for who is still there, as long as they are enough.
+    fn narrow(&mut self, present: Vec<usize>) -> Result<()> {
+        let sound = present.is_sorted_by(|a, b| a < b)
+            && present.iter().all(|rank| self.present.contains(rank))
+            && present.contains(&self.rank)
+            && present.len() >= self.threshold;
+        if !sound {
+            return refused("the arbiter asked for a sum over too few sites");
+        }
+        self.present = present;
+        Ok(())
+    }
+
+    fn ask_sum(&mut self, request: Request) -> Result<Answer> {
+        match self.ask(desk::Request::Sum(request))? {
+            desk::Answer::Sum(answer) => Ok(answer),
+            _ => out_of_step(),
+        }
+    }
+}
+
+/// A sum that the arbiter has begun.
+pub(crate) struct Round {
+    label: String,
+    /// By dealer.
+    pair_publics: Each<Point>,
+    /// Once the values have come: whose, and their sum with the masks still on.
+    arrived: Option<(Vec<usize>, Vec<u128>)>,
+}
+
+impl Desk {
+    pub(crate) fn add_up(&mut self, requests: Each<Request>) -> Result<Each<Answer>> {
+        let Some(mut round) = self.sum.take() else { return self.pass_notes(requests) };
+        let ranks: Vec<usize> = requests.keys().copied().collect();
+        let Some((arrived, mut total)) = round.arrived.take() else {
+            let inputs = all(requests, |request| match request {
+                Request::Masked(values) => Some(values),
+                _ => None,
+            })?;
+            if inputs.values().any(|values| values.len() != inputs[&0].len()) {
+                return refused("the sites gave vectors of different lengths to one sum");
+            }
+            let inputs =
+                self.seat.engine.from_columns(inputs.into_values().map(Result::<_>::Ok))?;
+            round.arrived = Some((ranks.clone(), inputs.reduce(Add)?.unwrap_or_default()));
+            self.sum = Some(round);
+            return Ok(ranks.iter().map(|&rank| (rank, Answer::Arrived(ranks.clone()))).collect());
+        };
+
+        let revealed = all(requests, |request| match request {
+            Request::Reveal(shares) if shares.keys().eq(round.pair_publics.keys()) => Some(shares),
+            _ => None,
+        })?;
+        for &dealer in round.pair_publics.keys() {
+            let shares = revealed.iter().map(|(&holder, shares)| (holder, &shares[&dealer]));
+            let key = MaskKey::join(&shares.take(self.threshold).collect::<Vec<_>>());
+            if arrived.contains(&dealer) {
+                masks::apply(&mut total, &key.own_seed().derive(&round.label), true);
+                continue;
+            }
+            // This is the mask that the dealer would have added, to cancel each other member's.
+            for &other in &arrived {
+                let seed = key.agree(&round.pair_publics[&other])?.derive(&round.label);
+                masks::apply(&mut total, &seed, other < dealer);
+            }
+        }
+        Ok(ranks.into_iter().map(|rank| (rank, Answer::Total(total.clone()))).collect())
+    }
+
+    fn pass_notes(&mut self, requests: Each<Request>) -> Result<Each<Answer>> {
+        let deals = all(requests, |request| match request {
+            Request::Deal(deal) => Some(deal),
+            _ => None,
+        })?;
+        let (threshold, label) = (deals[&0].threshold, deals[&0].label.clone());
+        if deals.values().any(|deal| deal.threshold != threshold || deal.label != label) {
+            return refused("the sites began a secure sum from different models or settings");
+        }
+        let size = self.seat.members.len();
+        if !(size / 2 + 1..=deals.len()).contains(&threshold) {
+            return refused(format!(
+                "a secure sum has {} sites, and needs {threshold}",
+                deals.len()
+            ));
+        }
+        self.threshold = threshold;
+        if threshold < size {
+            self.seat.session.expect_dropouts(self.seat.droppable());
+        }
+        let notes_for = |&to: &usize| {
+            let notes =
+                deals.iter().map(|(&from, deal)| Some((from, deal.notes.get(&to)?.clone())));
+            Some((to, Answer::Notes(notes.collect::<Option<_>>()?)))
+        };
+        let pair_publics = deals.iter().map(|(&rank, deal)| (rank, deal.pair_public)).collect();
+        self.sum = Some(Round { label, pair_publics, arrived: None });
+        deals.keys().map(notes_for).collect::<Option<_>>().map_or_else(out_of_step, Ok)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Add;
+register!(Add, "arbiter.add");
+
+impl Kernel for Add {
+    type Input = Block<u64, Vec<u128>>;
+    type Output = Vec<u128>;
+
+    fn run(&self, _: &Task, values: Input<'_, Self>) -> computing::Result<Vec<u128>> {
+        Ok(values.values.clone())
+    }
+}
+
+impl Reduce for Add {
+    fn merge(&self, left: Vec<u128>, right: Vec<u128>) -> computing::Result<Vec<u128>> {
+        Ok(left.into_iter().zip(right).map(|(a, b)| a.wrapping_add(b)).collect())
+    }
+}

@@ -1,0 +1,260 @@
+//! The `horizontal-boost` step: every site grows the same trees, from securely summed histograms.
+//!
+//! The sites learn the sums over all sites of each node's and bin's rows, gradients and Hessians,
+//! and how many sites have their largest gradient at each power of two.
+
+use std::collections::BTreeMap;
+
+use computing::Table;
+use dataset::Schema;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Sites, bins, classes, columns, conclude};
+use crate::Job;
+use crate::context::{Context, Role};
+use crate::error::{Error, Result};
+use crate::frame::Frame;
+use crate::labels;
+use crate::learner::{self, Learner, Loss};
+use crate::secureboost::model::{Fitted, GuestModel, GuestTree, Node};
+use crate::secureboost::{Boosting, SecureBoost, Watched, predict};
+use crate::step::{Definition, Done, Needs, Shape, Step};
+use crate::target::Target;
+use crate::team::Team;
+use crate::tree::gain::Judge;
+use crate::tree::gradients::{Derivatives, EXPONENTS, Gh, NodeSums, Scale};
+use crate::tree::grower::{Features, Grower, Limits};
+use crate::tree::histogram::{Cell, Histogram, Plain};
+use crate::tree::{NodeId, ROOT, children};
+
+/// Trains boosted trees on the rows of all sites, through an arbiter. Each site gets the whole
+/// model, and its output is its prediction for each of its own rows.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
+pub(crate) struct HorizontalBoost {
+    #[serde(flatten)]
+    boosting: Boosting,
+    #[serde(flatten)]
+    sites: Sites,
+}
+
+impl Definition for HorizontalBoost {
+    const NAME: &'static str = "horizontal-boost";
+    const LEARNER: bool = true;
+
+    fn plan(&self, input: Shape, problems: &mut Vec<String>) -> Shape {
+        self.boosting.check(input, problems);
+        if self.sites.allow_dropouts {
+            problems.push("`allow_dropouts` is refused: a histogram less its parent's would be the lost site's".into());
+        }
+        Shape { scored: true, ..input }
+    }
+
+    fn needs(&self, job: &Job, input: Shape, problems: &mut Vec<String>) -> Needs {
+        self.sites.needs(job, input, problems)
+    }
+
+    fn restore(fitted: &Value) -> serde_json::Result<Box<dyn Step>> {
+        SecureBoost::restore(fitted)
+    }
+}
+
+impl Step for HorizontalBoost {
+    fn check(&self, _: &Job, _: Role, schema: &Schema) -> Vec<Error> {
+        labels::label_of(schema).err().into_iter().collect()
+    }
+
+    fn run(&self, cx: &Context, frame: Frame) -> Result<Done> {
+        let (params, label) = (&self.boosting, labels::label_of(&frame.schema)?);
+        let agreed = columns::agree(cx, &frame, self.sites.min_category_rows)?;
+        let (schema, rows) = (&agreed.schema, &agreed.rows);
+        let (target, base) = classes::agree(cx, label, rows, params.objective, true)?;
+        labels::check_base_margins(schema, &target)?;
+        let layout = bins::agree(
+            cx.team,
+            schema,
+            rows,
+            params.max_bin as usize,
+            params.min_leaf_rows.into(),
+        )?;
+
+        let mut model =
+            GuestModel { inputs: agreed.inputs(), target: target.clone(), base, trees: Vec::new() };
+        let watch = |rows| Watched::new(&model, label, rows);
+        let (train, validation) =
+            (watch(rows)?, agreed.validation.as_ref().map(watch).transpose()?);
+        let mut rounds = Rounds {
+            params,
+            features: Features::new(schema, rows, layout)?,
+            target,
+            train,
+            validation,
+        };
+        let history;
+        (model.trees, history) = learner::train(
+            cx,
+            &mut rounds,
+            Vec::new(),
+            params.num_trees,
+            params.early_stopping_rounds,
+        )?;
+
+        let mut metrics = Value::from(history.entries());
+        metrics["objective"] = json!(model.target.objective);
+        metrics["trees"] = model.trees.len().into();
+        metrics["importance"] = model.importance("all", &[]);
+        conclude(cx, &Fitted::Guest(model), frame.clone(), metrics)
+    }
+}
+
+struct Rounds<'a> {
+    params: &'a Boosting,
+    features: Features<'a>,
+    target: Target,
+    train: Watched,
+    validation: Option<Watched>,
+}
+
+impl Learner for Rounds<'_> {
+    type State = Vec<GuestTree>;
+    const ROUND: &'static str = "tree";
+    const SHARED_LOSS: bool = true;
+
+    fn advance(&mut self, cx: &Context, trees: &mut Vec<GuestTree>, _: u32) -> Result<Loss> {
+        let Self { params, features, target, train, validation } = self;
+        let (before, first) = (train.margins.clone(), trees.len());
+        for output in 0..target.width() {
+            let cx = cx.at(format_args!("output {output}"));
+            cx.team.bind(&trees.last());
+            let limits = params.limits(&cx.seed, &cx.job.guest, features);
+            let derivatives =
+                Derivatives { target: target.clone(), output, sample: limits.rows.clone() };
+            let (gradients, scale) =
+                derivatives.fixed(&train.truths, &before, |own| common_scale(cx.team, own))?;
+            let (tree, nodes) =
+                grow(cx.team, features, gradients, params.judge(scale), limits, params.max_depth)?;
+            train.add(&tree, &nodes, output)?;
+            trees.push(tree);
+        }
+        if let Some(Watched { rows, margins, .. }) = validation {
+            *margins = cx.on_its_own(|cx| {
+                predict::guest(cx, &trees[first..], features.binding(), rows, margins)
+            })?;
+        }
+        let loss = |part: &Watched| {
+            labels::pooled_loss(cx.team, labels::total_loss(target, &part.truths, &part.margins)?)
+        };
+        Ok(Loss {
+            train: loss(train)?,
+            validation: validation.as_ref().map(loss).transpose()?.flatten(),
+            converged: false,
+        })
+    }
+}
+
+/// The scale that the pooled rows would have.
+fn common_scale(team: &Team, own: (f64, f64)) -> Result<Scale> {
+    let flags = |largest: f64| {
+        EXPONENTS
+            .map(move |exponent| u64::from(largest > 0.0 && exponent == Scale::exponent(largest)))
+    };
+    let sites = team.sum_counts(flags(own.0).chain(flags(own.1)))?;
+    let largest = |sites: &[u64]| {
+        let highest = EXPONENTS.zip(sites).filter(|(_, sites)| **sites > 0).last();
+        highest.map_or(0.0, |(exponent, _)| libm::ldexp(0.5, exponent))
+    };
+    let (g, h) = sites.split_at(sites.len() / 2);
+    Ok(Scale::fitting(largest(g), largest(h)))
+}
+
+/// Returns the tree, and the leaf of each of this site's rows.
+fn grow(
+    team: &Team,
+    features: &Features,
+    gradients: Table<u64, Vec<Gh>>,
+    judge: Judge,
+    limits: Limits,
+    max_depth: u32,
+) -> Result<(GuestTree, Table<u64, Vec<NodeId>>)> {
+    let (sample, slots) = (limits.rows.clone(), limits.slots.len());
+    let mut grower = Grower::new(features, Plain, gradients.clone(), limits)?;
+    let (mut tree, mut level) = (GuestTree::new(), vec![ROOT]);
+    for depth in 0..=max_depth {
+        let own =
+            grower.nodes().zip(&gradients).reduce(NodeSums(sample.clone()))?.unwrap_or_default();
+        let own = level
+            .iter()
+            .map(|node| (grower.size(*node), own.get(node).copied().unwrap_or_default()));
+        let sums: BTreeMap<NodeId, (u64, Gh)> =
+            level.iter().copied().zip(pool(team, own)?).collect();
+        grower.set_sizes(sums.iter().map(|(&node, sum)| (node, sum.0)).collect());
+        tree.extend(sums.iter().map(|(&node, sum)| (node, Node::Leaf(judge.leaf(sum.1)))));
+        level.retain(|&node| depth < max_depth && grower.can_split(node));
+        if level.is_empty() {
+            break;
+        }
+
+        let (candidates, sides) =
+            grower.offer_from(&level, |built, own| pool_histogram(team, built, slots, &own))?;
+        let (mut splits, mut sides) = (BTreeMap::new(), &sides[..]);
+        for (&node, candidates) in level.iter().zip(&candidates) {
+            let own = sides.split_off(..candidates.len()).unwrap_or_default();
+            let Some((gain, tied)) = judge.best(sums[&node].1, own) else { continue };
+            let lowest = tied
+                .iter()
+                .map(|&at| candidates[at as usize])
+                .min()
+                .expect("the best is among the ties");
+            splits.insert(node, features.split(lowest));
+            tree.insert(node, Node::Own { split: splits[&node].clone(), gain });
+        }
+        let split = Vec::from_iter(splits.keys().copied());
+        grower.descend(&split, &grower.route(&splits)?)?;
+        level = split.into_iter().flat_map(children).collect();
+    }
+    Ok((tree, grower.nodes().clone()))
+}
+
+/// Sums rows, gradients and Hessians over the sites.
+fn pool(team: &Team, own: impl Iterator<Item = (u64, Gh)>) -> Result<Vec<(u64, Gh)>> {
+    let sums =
+        team.sum(own.flat_map(|(rows, sum)| [rows.into(), sum.g.into(), sum.h.into()]).collect())?;
+    let read = |&[rows, g, h]: &[i128; 3]| {
+        Some((rows.try_into().ok()?, Gh { g: g.try_into().ok()?, h: h.try_into().ok()? }))
+    };
+    let sums = sums.as_chunks().0.iter().map(read).collect::<Option<_>>();
+    sums.ok_or_else(|| Error::shared("a site gave an impossible histogram to a secure sum"))
+}
+
+/// Every slot of every node is summed, since which cells a site has rows in is private.
+fn pool_histogram(
+    team: &Team,
+    nodes: &[NodeId],
+    slots: usize,
+    own: &Histogram<Vec<Gh>>,
+) -> Result<Histogram<Vec<Gh>>> {
+    let mut pooled = Histogram::<Vec<Gh>>::default();
+    for nodes in nodes.chunks(((1 << 20) / slots.max(1)).max(1)) {
+        let mut all = vec![(0, Gh::default()); nodes.len() * slots];
+        for (at, &node) in nodes.iter().enumerate() {
+            for cell in own.of(node) {
+                all[at * slots + cell.slot as usize] = (cell.rows, own.sums[cell.sum as usize]);
+            }
+        }
+        for (at, (rows, sum)) in
+            pool(team, all.into_iter())?.into_iter().enumerate().filter(|cell| cell.1.0 > 0)
+        {
+            pooled.cells.push(Cell {
+                node: nodes[at / slots],
+                slot: (at % slots) as u32,
+                rows,
+                sum: pooled.sums.len() as u32,
+            });
+            pooled.sums.push(sum);
+        }
+    }
+    Ok(pooled)
+}

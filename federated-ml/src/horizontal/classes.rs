@@ -1,0 +1,108 @@
+//! One target for all sites.
+//!
+//! The sites learn each other's classes, and the sum of each class's weights or the mean label.
+//! Whole numbers count as classes here, unless the job says `regression` or there are too many.
+
+use std::collections::BTreeSet;
+
+use computing::Table;
+use dataset::{Kind, Label, Rows};
+use federation::{Holder, message};
+use serde::{Deserialize, Serialize};
+
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::labels::{self, MAX_CLASSES, Seen};
+use crate::target::{Objective, Target};
+
+#[derive(Clone, Serialize, Deserialize)]
+enum Classes {
+    Words(Vec<String>),
+    /// Each with its spelling.
+    Numbers(Vec<(f64, String)>),
+    Amounts,
+}
+message!(Classes: Holder => Holder);
+
+/// The target, and the constant margins that fit all sites best. Without `count_classes`, the
+/// classes' sizes stay at the sites and count as equal.
+pub(super) fn agree(
+    cx: &Context,
+    label: &Label,
+    rows: &Table<u64, Rows>,
+    asked: Option<Objective>,
+    count_classes: bool,
+) -> Result<(Target, Vec<f64>)> {
+    let own = labels::see(label, rows)?;
+    let spelt = own.values.iter().map(|&(value, _)| (value, label.text(value)));
+    let all = cx.gather(match label.kind {
+        Kind::Category { .. }
+            if own.values.len() > MAX_CLASSES || asked == Some(Objective::Regression) =>
+        {
+            // This fails, with a reason that stays here.
+            return labels::decide(label, own, asked);
+        }
+        Kind::Category { .. } => Classes::Words(spelt.map(|class| class.1).collect()),
+        _ if asked == Some(Objective::Regression) || own.values.len() > MAX_CLASSES => {
+            Classes::Amounts
+        }
+        _ if asked.is_none() && own.fractional => Classes::Amounts,
+        _ => Classes::Numbers(spelt.collect()),
+    })?;
+    let is_text = |classes: &Classes| matches!(classes, Classes::Words(_));
+    if all.iter().any(|classes| is_text(classes) != is_text(&all[0])) {
+        return Err(Error::shared("the label holds numbers at one site and text at another"));
+    }
+    let [weight] = cx.team.total([own.weight])?;
+    if weight <= 0.0 {
+        return Err(Error::shared("every training row of every site has weight 0"));
+    }
+
+    let (kind, classes) = merge(&all);
+    let (common, is_amount) =
+        (Label::new(&label.name, kind, 0), all.iter().any(|c| matches!(c, Classes::Amounts)));
+    if is_amount && asked.is_some_and(|asked| asked != Objective::Regression) {
+        return Err(Error::shared(format!("the label has more than {MAX_CLASSES} classes")));
+    }
+    if is_amount || (asked.is_none() && !is_text(&all[0]) && classes.len() > MAX_CLASSES) {
+        let [mean] = cx.team.total([own.sum / weight])?;
+        return Ok((Target { objective: Objective::Regression, classes: Vec::new() }, vec![mean]));
+    }
+    let weight_of = |(value, text): &(f64, String)| {
+        let is_class =
+            |own: f64| if is_text(&all[0]) { label.text(own) == *text } else { own == *value };
+        own.values.iter().find(|own| is_class(own.0)).map_or(0.0, |own| own.1)
+    };
+    let weights = match count_classes {
+        true => cx.team.sum_floats(classes.iter().map(weight_of).collect())?,
+        false => vec![weight / classes.len() as f64; classes.len()],
+    };
+    let values = classes.iter().map(|class| class.0).zip(weights).collect();
+    let (mut target, base) =
+        labels::decide(&common, Seen { values, weight, ..Seen::default() }, asked)?;
+    if !is_text(&all[0]) {
+        target.classes = classes.into_iter().map(|class| class.1).collect();
+    }
+    Ok((target, base))
+}
+
+/// Every site's classes in order, each with its value in a label of the returned kind.
+fn merge(all: &[Classes]) -> (Kind, Vec<(f64, String)>) {
+    let (mut words, mut numbers) = (BTreeSet::new(), Vec::new());
+    for classes in all {
+        match classes {
+            Classes::Words(more) => words.extend(more.iter().cloned()),
+            Classes::Numbers(more) => numbers.extend(more.iter().cloned()),
+            Classes::Amounts => {}
+        }
+    }
+    if words.is_empty() {
+        numbers.sort_by(|a, b| a.0.total_cmp(&b.0));
+        numbers.dedup_by(|next, kept| next.0 == kept.0);
+        return (Kind::Number, numbers);
+    }
+    let levels: Vec<String> = words.into_iter().collect();
+    let classes =
+        levels.iter().enumerate().map(|(code, word)| (code as f64, word.clone())).collect();
+    (Kind::Category { levels }, classes)
+}

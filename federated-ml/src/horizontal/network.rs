@@ -1,0 +1,164 @@
+//! A feed-forward network with ReLU between its layers. With no hidden layer it is a linear model.
+
+use computing::{Block, Input, Kernel, Task, register};
+use crypto::Seed;
+use dataset::Rows;
+use rand::RngExt;
+use serde::{Deserialize, Serialize};
+
+use crate::descent::cholesky::dot;
+use crate::encoding::Probes;
+use crate::frame::Margins;
+use crate::labels::Truths;
+use crate::target::Target;
+use crate::team::adds_up;
+use crate::units::Units;
+
+/// Its weights lie layer by layer and unit by unit, each unit's constant last.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Network {
+    /// The terms, the hidden layers and the outputs.
+    pub sizes: Vec<usize>,
+    pub target: Target,
+    pub units: Units,
+}
+
+impl Network {
+    /// Each layer's inputs, the constant included, and its units.
+    fn layers(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> {
+        self.sizes.windows(2).map(|pair| (pair[0].saturating_add(1), pair[1]))
+    }
+
+    pub(super) fn weights(&self) -> usize {
+        self.layers()
+            .fold(0, |sum: usize, (inputs, units)| sum.saturating_add(inputs.saturating_mul(units)))
+    }
+
+    /// For each weight, whether it is no constant.
+    pub(super) fn penalised(&self) -> Vec<bool> {
+        self.layers()
+            .flat_map(|(inputs, units)| (1..=inputs * units).map(move |at| at % inputs != 0))
+            .collect()
+    }
+
+    /// Zeros for a linear model, and otherwise uniform draws (Glorot and Bengio, 2010).
+    pub(super) fn start(&self, seed: &Seed) -> Vec<f64> {
+        let (mut rng, mut weights) = (seed.derive("start").rng(), Vec::new());
+        for (inputs, units) in self.layers() {
+            let bound =
+                if self.sizes.len() == 2 { 0.0 } else { (6.0 / (inputs + units) as f64).sqrt() };
+            weights.extend((0..inputs * units).map(|_| bound * rng.random_range(-1.0..1.0) + 0.0));
+        }
+        weights
+    }
+
+    /// The input of each layer, and last the margins. `terms` ends in the constant.
+    pub(super) fn forward(&self, mut weights: &[f64], terms: &[f64]) -> Vec<Vec<f64>> {
+        let mut values = vec![terms.to_vec()];
+        for (inputs, units) in self.layers() {
+            let layer = weights.split_off(..inputs * units).unwrap_or_default();
+            let sums = layer.chunks(inputs).map(|unit| dot(unit, &values[values.len() - 1]));
+            let next = match weights.is_empty() {
+                true => sums
+                    .zip(&self.units.base)
+                    .map(|(sum, base)| base + self.units.scale * sum)
+                    .collect(),
+                false => sums.map(|sum| sum.max(0.0)).chain([1.0]).collect(),
+            };
+            values.push(next);
+        }
+        values
+    }
+
+    /// Adds one row's gradient times `factor` to `gradient`, and returns the row's loss.
+    pub(super) fn backward(
+        &self,
+        weights: &[f64],
+        terms: &[f64],
+        truth: f64,
+        factor: f64,
+        gradient: &mut [f64],
+    ) -> f64 {
+        let mut values = self.forward(weights, terms);
+        let margins = values.pop().unwrap_or_default();
+        let mut slopes = self.units.slopes(&self.target, &margins, truth);
+        let mut end = weights.len();
+        for (input, (inputs, units)) in values.iter().rev().zip(self.layers().rev()) {
+            let (layer, mut below) = (end - inputs * units..end, vec![0.0; inputs]);
+            let units = weights[layer.clone()]
+                .chunks(inputs)
+                .zip(gradient[layer.clone()].chunks_mut(inputs));
+            for ((unit, sums), &slope) in units.zip(&slopes).filter(|unit| *unit.1 != 0.0) {
+                sums.iter_mut().zip(input).for_each(|(sum, x)| *sum += factor * slope * x);
+                if layer.start > 0 {
+                    below.iter_mut().zip(unit).for_each(|(below, weight)| *below += slope * weight);
+                }
+            }
+            slopes = below
+                .iter()
+                .zip(input)
+                .map(|(slope, x)| if *x > 0.0 { *slope } else { 0.0 })
+                .collect();
+            end = layer.start;
+        }
+        self.target.loss(&margins, truth) / self.units.loss
+    }
+}
+
+/// A network with its weights.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Snapshot {
+    pub network: Network,
+    pub weights: Vec<f64>,
+}
+
+/// Encoded rows, and their truths and weights.
+pub(super) type Examples = (Block<u64, Margins>, Block<u64, Truths>);
+
+/// The weighted sum of the gradients, and then that of the losses and the weight itself.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Gradient(pub Snapshot);
+register!(Gradient, "network.gradient");
+adds_up!(Gradient);
+
+impl Kernel for Gradient {
+    type Input = Examples;
+    type Output = Vec<f64>;
+
+    fn run(&self, task: &Task, (rows, truths): Input<'_, Self>) -> computing::Result<Vec<f64>> {
+        let Snapshot { network, weights } = &self.0;
+        let (mut sums, mut loss, mut total) = (vec![0.0; weights.len()], 0.0, 0.0);
+        for (row, &(truth, weight)) in truths.values.iter().enumerate() {
+            task.check()?;
+            loss +=
+                weight * network.backward(weights, rows.values.row(row), truth, weight, &mut sums);
+            total += weight;
+        }
+        sums.extend([loss, total]);
+        Ok(sums)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Predict(pub Snapshot, pub Probes);
+register!(Predict, "network.predict");
+
+impl Kernel for Predict {
+    type Input = Block<u64, Rows>;
+    type Output = Margins;
+
+    fn run(&self, task: &Task, rows: Input<'_, Self>) -> computing::Result<Margins> {
+        let (Snapshot { network, weights }, matrix, mut values) =
+            (&self.0, &rows.values.matrix, Vec::new());
+        for row in 0..matrix.rows() {
+            task.check()?;
+            values.extend(
+                network
+                    .forward(weights, &self.1.row(matrix, row).collect::<Vec<_>>())
+                    .pop()
+                    .unwrap_or_default(),
+            );
+        }
+        Ok(Margins { width: network.target.width(), values })
+    }
+}

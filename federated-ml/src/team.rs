@@ -1,0 +1,82 @@
+//! Sums over all parties with data. A party on its own gets back what it gives.
+
+use std::cell::{RefCell, RefMut};
+
+use arbiter::Group;
+use serde::Serialize;
+
+use crate::error::{Error, Result};
+
+pub(crate) struct Team(Option<RefCell<Group>>);
+
+impl Team {
+    pub(crate) fn new(group: Option<Group>) -> Self {
+        Self(group.map(RefCell::new))
+    }
+
+    pub(crate) fn alone() -> Self {
+        Self(None)
+    }
+
+    /// `None` in a job without an arbiter.
+    pub(crate) fn group(&self) -> Option<RefMut<'_, Group>> {
+        self.0.as_ref().map(RefCell::borrow_mut)
+    }
+
+    pub(crate) fn sum(&self, values: Vec<i128>) -> Result<Vec<i128>> {
+        match self.group() {
+            Some(mut group) => Ok(group.sum(&values)?),
+            None => Ok(values),
+        }
+    }
+
+    pub(crate) fn sum_counts(&self, counts: impl IntoIterator<Item = u64>) -> Result<Vec<u64>> {
+        let sums = self.sum(counts.into_iter().map(i128::from).collect())?;
+        let counts = sums.into_iter().map(u64::try_from).collect::<std::result::Result<_, _>>();
+        counts.map_err(|_| Error::shared("a site gave an impossible count to a secure sum"))
+    }
+
+    pub(crate) fn sum_floats(&self, values: Vec<f64>) -> Result<Vec<f64>> {
+        match self.group() {
+            Some(mut group) => Ok(group.sum_floats(&values)?),
+            None => Ok(values),
+        }
+    }
+
+    pub(crate) fn total<const N: usize>(&self, values: [f64; N]) -> Result<[f64; N]> {
+        let sums = self.sum_floats(values.into())?;
+        Ok(std::array::from_fn(|at| sums[at]))
+    }
+
+    /// Ties the sums that follow to the model that all sites must now hold.
+    pub(crate) fn bind(&self, model: &impl Serialize) {
+        if let Some(mut group) = self.group() {
+            group.bind(&postcard::to_stdvec(model).expect("a model is plain data"));
+        }
+    }
+
+    pub(crate) fn dropped(&self) -> Vec<String> {
+        self.group().map(|group| group.dropped()).unwrap_or_default()
+    }
+}
+
+/// Adds two lists place by place. An empty one counts as zeros.
+pub(crate) fn add_lists<T: std::ops::AddAssign>(mut left: Vec<T>, right: Vec<T>) -> Vec<T> {
+    if left.is_empty() {
+        return right;
+    }
+    left.iter_mut().zip(right).for_each(|(sum, term)| *sum += term);
+    left
+}
+
+/// Makes a kernel whose output is a list a [`computing::Reduce`] that adds the lists.
+macro_rules! adds_up {
+    ($kernel:ty) => {
+        impl computing::Reduce for $kernel {
+            fn merge(&self, a: Self::Output, b: Self::Output) -> computing::Result<Self::Output> {
+                Ok($crate::team::add_lists(a, b))
+            }
+        }
+    };
+}
+pub(crate) use adds_up;

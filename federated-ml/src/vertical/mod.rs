@@ -1,0 +1,22 @@
+//! Linear models on columns that several parties hold about the same rows.
+//!
+//! `train` runs one of three protocols for the gradient: `taylor` and `shared` on the cross products
+//! from `cross`, or `exact` on encrypted residuals.
+
+mod batches;
+mod calibrate;
+mod cipher;
+mod cross;
+mod design;
+mod exact;
+mod guest;
+mod model;
+mod params;
+mod partial;
+mod shared;
+mod taylor;
+#[cfg(test)]
+mod tests;
+mod train;
+
+pub(crate) use params::{Linear, Logistic, Poisson};

@@ -1,0 +1,132 @@
+//! A party's part of a linear model, and scoring with it.
+
+use computing::{Block, Input, Kernel, Table, Task, register};
+use dataset::{Rows, Schema};
+use serde::{Deserialize, Serialize};
+
+use super::partial;
+use crate::context::{Context, Role};
+use crate::descent::cholesky::dot;
+use crate::encoding::{Encoding, Probes};
+use crate::error::{Error, Result};
+use crate::frame::{Frame, Margins};
+use crate::inputs::{Binding, Inputs};
+use crate::model::damaged;
+use crate::step::{Done, Step};
+use crate::target::Target;
+use crate::{Job, scores};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Part {
+    pub inputs: Inputs,
+    pub encoding: Encoding,
+    /// For each margin, one for each term and then a constant, which is 0 at a host.
+    pub weights: Vec<f64>,
+    /// Only the guest has it.
+    pub target: Option<Target>,
+    /// A position in the inputs.
+    pub exposure: Option<usize>,
+}
+
+impl Part {
+    fn outputs(&self) -> usize {
+        self.weights.len() / (self.encoding.len() + 1)
+    }
+
+    /// Whether scoring can rely on it. A stored model may have been edited.
+    pub(super) fn is_sound(&self) -> bool {
+        let outputs = self.outputs();
+        outputs > 0
+            && self.weights.len() == outputs * (self.encoding.len() + 1)
+            && self.encoding.fits(&self.inputs)
+            && self.exposure.is_none_or(|column| column < self.inputs.columns.len())
+            && self.target.as_ref().is_none_or(|target| {
+                target.is_sound()
+                    && target.width() == outputs
+                    && [0, outputs].contains(&self.inputs.base_margins)
+            })
+    }
+
+    /// This party's share of the margins.
+    pub(super) fn own_margins(
+        &self,
+        table: &Binding,
+        rows: &Table<u64, Rows>,
+    ) -> Result<Table<u64, Margins>> {
+        let (probes, weights, outputs) =
+            (self.encoding.on(table), self.weights.clone(), self.outputs());
+        let exposure = self.exposure.map(|column| table.position(column));
+        Ok(rows.map_values(Score {
+            probes,
+            weights,
+            outputs,
+            exposure,
+            is_guest: self.target.is_some(),
+        })?)
+    }
+
+    /// The whole margins, at the guest. What the hosts add is multiplied by `scale`.
+    pub(super) fn margins(
+        &self,
+        cx: &Context,
+        table: &Binding,
+        rows: &Table<u64, Rows>,
+        scale: f64,
+    ) -> Result<Option<Table<u64, Margins>>> {
+        let own = self.own_margins(table, rows)?;
+        match cx.role {
+            Role::Guest => partial::receive(cx, own, self.outputs(), scale).map(Some),
+            Role::Host(_) => partial::send(cx, &own).map(|()| None),
+        }
+    }
+}
+
+impl Step for Part {
+    fn check(&self, _: &Job, role: Role, schema: &Schema) -> Vec<Error> {
+        if self.target.is_some() != (role == Role::Guest) {
+            return vec![damaged("it is the part of another role")];
+        }
+        self.inputs.bind(schema).err().into_iter().collect()
+    }
+
+    fn run(&self, cx: &Context, frame: Frame) -> Result<Done> {
+        let schema = frame.schema.clone();
+        let table = self.inputs.bind(&schema)?;
+        scores::of_parts(cx, frame, self.target.as_ref(), |cx, rows| {
+            self.margins(cx, &table, rows, 1.0)
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Score {
+    probes: Probes,
+    weights: Vec<f64>,
+    outputs: usize,
+    exposure: Option<usize>,
+    is_guest: bool,
+}
+register!(Score, "vertical.score");
+
+impl Kernel for Score {
+    type Input = Block<u64, Rows>;
+    type Output = Margins;
+
+    fn run(&self, _: &Task, rows: Input<'_, Self>) -> computing::Result<Margins> {
+        let (Rows { matrix, lines, .. }, mut values) = (&rows.values, Vec::new());
+        let given = matrix.base_margins().filter(|_| self.is_guest);
+        for (row, line) in lines.iter().enumerate() {
+            let exposure = self.exposure.map_or(Some(1.0), |column| matrix.get(row, column));
+            let Some(exposure) = exposure.filter(|&exposure| exposure > 0.0) else {
+                let text = format!("the exposure on line {line} must be a number above 0");
+                return Err(computing::Error::Invalid(text));
+            };
+            let terms: Vec<f64> = self.probes.row(matrix, row).collect();
+            for weights in self.weights.chunks(terms.len()) {
+                let offset = given.map_or(0.0, |given| given[values.len()]) + libm::log(exposure);
+                values.push(offset + dot(weights, &terms));
+            }
+        }
+        Ok(Margins { width: self.outputs, values })
+    }
+}

@@ -1,0 +1,217 @@
+//! The steps `logistic`, `linear` and `poisson`, and their parameters.
+
+use dataset::Schema;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::model::Part;
+use super::train;
+use crate::Job;
+use crate::context::{Context, Role};
+use crate::descent::{Descent, Optimizer, Schedule};
+use crate::error::{Error, Result};
+use crate::frame::Frame;
+use crate::step::{Definition, Done, Needs, Shape, Step, check_key_bits, restore_sound};
+
+/// What the three steps share.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct Common {
+    #[serde(flatten)]
+    pub descent: Descent,
+    /// The rows of a minibatch. Batches are drawn once, and only their order changes. By default
+    /// there is one of all rows. Smaller batches tell the hosts more about the labels.
+    #[schemars(range(min = 1))]
+    pub batch_size: Option<u32>,
+    /// A category with fewer training rows gets no coefficient. A host can work out the mean label
+    /// of each category that has one.
+    #[schemars(range(min = 1))]
+    pub min_category_rows: u32,
+    /// The size of the Paillier keys: 2048 or 3072.
+    #[schemars(range(min = 2048))]
+    pub key_bits: u32,
+}
+
+impl Default for Common {
+    fn default() -> Self {
+        Self {
+            descent: Descent::default(),
+            batch_size: None,
+            min_category_rows: 10,
+            key_bits: 2048,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Link {
+    #[default]
+    Taylor,
+    Exact,
+}
+
+/// Logistic regression on the columns of all parties, for two classes or more. It needs an arbiter
+/// unless there is just one host. Each party gets its own coefficients.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
+pub(crate) struct Logistic {
+    /// `taylor` fits a quadratic stand-in for the loss, and calibrates the scores afterwards. `exact`
+    /// is more accurate and slower, and shows the guest the hosts' scores at every step.
+    link: Link,
+    #[serde(flatten)]
+    common: Common,
+}
+
+/// Least squares on the columns of all parties. It needs an arbiter unless there is just one host.
+/// Each party gets its own coefficients.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
+pub(crate) struct Linear {
+    /// Both give the same model. `exact` also takes row weights and base margins, is slower, and
+    /// shows the guest the hosts' scores at every step.
+    link: Link,
+    #[serde(flatten)]
+    common: Common,
+}
+
+/// Poisson regression of counts on the columns of all parties, with an arbiter. The guest sees the
+/// hosts' scores at every step. Each party gets its own coefficients.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
+pub(crate) struct Poisson {
+    /// A column of the guest's that the expected count is in proportion to, such as years insured.
+    exposure: Option<String>,
+    #[serde(flatten)]
+    common: Common,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Family {
+    Logistic,
+    Linear,
+    Poisson,
+}
+
+/// How the parties get their gradients.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Route {
+    /// From cross products, under the arbiter's key.
+    Taylor,
+    /// From cross products, with the weights in shares between two parties.
+    Shared,
+    /// From encrypted residuals. A guest on its own also goes this way.
+    Exact,
+}
+
+/// Any of the three steps.
+pub(super) struct Spec<'a> {
+    pub family: Family,
+    link: Link,
+    pub exposure: Option<&'a str>,
+    pub common: &'a Common,
+}
+
+impl Spec<'_> {
+    pub(super) fn route(&self, job: &Job) -> Route {
+        match (self.link, &job.arbiter) {
+            _ if job.hosts.is_empty() => Route::Exact,
+            (Link::Exact, _) => Route::Exact,
+            (Link::Taylor, Some(_)) => Route::Taylor,
+            (Link::Taylor, None) => Route::Shared,
+        }
+    }
+
+    pub(super) fn optimizer(&self, job: &Job) -> Optimizer {
+        let descent = &self.common.descent;
+        match (self.route(job), self.common.batch_size) {
+            (Route::Shared, _) => Optimizer::Sgd,
+            (_, Some(_)) => descent.optimizer.unwrap_or(Optimizer::Adam),
+            (_, None) => descent.optimizer_or_best(),
+        }
+    }
+
+    fn needs(&self, job: &Job, input: Shape, problems: &mut Vec<String>) -> Needs {
+        let Common { descent, batch_size, key_bits, .. } = self.common;
+        check_key_bits(*key_bits, problems);
+        descent.check(self.optimizer(job), input, problems);
+        let together = !job.hosts.is_empty();
+        if together && job.arbiter.is_none() {
+            let unfit = [
+                ("`poisson`", self.family == Family::Poisson),
+                ("`link: exact`", self.link == Link::Exact && self.family != Family::Poisson),
+                ("a second host", job.hosts.len() > 1),
+                (
+                    "an `optimizer` other than `sgd`",
+                    descent.optimizer.is_some_and(|o| o != Optimizer::Sgd),
+                ),
+                ("`batch_size`", batch_size.is_some()),
+                ("`l1`", descent.l1 > 0.0),
+                ("`schedule`", descent.schedule.is_some_and(|s| s != Schedule::Constant)),
+                ("`tol`", descent.tol.is_some_and(|tol| tol > 0.0)),
+                ("`early_stopping_rounds`", descent.early_stopping_rounds.is_some()),
+            ];
+            let unfit = unfit.iter().filter(|unfit| unfit.1);
+            problems.extend(unfit.map(|(what, _)| format!("{what} needs an `arbiter`")));
+        } else if batch_size.is_some() && self.optimizer(job) == Optimizer::Lbfgs {
+            problems.push("`lbfgs` works on the full batch: leave out `batch_size`".into());
+        }
+        Needs {
+            arbiter: together,
+            partial_scores: together && self.link == Link::Exact,
+            ..Needs::default()
+        }
+    }
+}
+
+macro_rules! vertical_step {
+    ($step:ident, $name:literal, |$this:ident| $link:expr, $exposure:expr) => {
+        impl $step {
+            fn spec(&self) -> Spec<'_> {
+                let $this = self;
+                Spec {
+                    family: Family::$step,
+                    link: $link,
+                    exposure: $exposure,
+                    common: &self.common,
+                }
+            }
+        }
+
+        impl Definition for $step {
+            const NAME: &'static str = $name;
+            const LEARNER: bool = true;
+
+            fn plan(&self, input: Shape, problems: &mut Vec<String>) -> Shape {
+                input.need_aligned(problems);
+                Shape { scored: true, ..input }
+            }
+
+            fn needs(&self, job: &Job, input: Shape, problems: &mut Vec<String>) -> Needs {
+                self.spec().needs(job, input, problems)
+            }
+
+            fn restore(fitted: &Value) -> serde_json::Result<Box<dyn Step>> {
+                restore_sound(fitted, Part::is_sound)
+            }
+        }
+
+        impl Step for $step {
+            fn check(&self, job: &Job, role: Role, schema: &Schema) -> Vec<Error> {
+                train::check(&self.spec(), job, role, schema)
+            }
+
+            fn run(&self, cx: &Context, input: Frame) -> Result<Done> {
+                train::run(cx, &self.spec(), input)
+            }
+        }
+    };
+}
+
+vertical_step!(Logistic, "logistic", |step| step.link, None);
+vertical_step!(Linear, "linear", |step| step.link, None);
+vertical_step!(Poisson, "poisson", |step| Link::Exact, step.exposure.as_deref());
