@@ -17,6 +17,8 @@ mod labels;
 mod learner;
 mod model;
 mod pipeline;
+#[cfg(test)]
+mod plain;
 mod psi;
 mod scores;
 mod secureboost;

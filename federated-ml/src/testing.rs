@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use crate::{Error, Job, Model, Observer, Result, Run};
 
 /// The parties' names, in job order.
-pub(crate) const NAMES: [&str; 4] = ["bank", "telco", "shop", "clinic"];
+pub(crate) const NAMES: [&str; 5] = ["bank", "telco", "shop", "clinic", "school"];
 
 /// A job for the first `parties` of [`NAMES`], with the keys of `rest`.
 pub(crate) fn job(parties: usize, rest: Value) -> Job {
@@ -21,12 +21,18 @@ pub(crate) fn job(parties: usize, rest: Value) -> Job {
     Job::parse(&job.to_string()).unwrap()
 }
 
+fn training_steps(learner: &str, settings: Value) -> Value {
+    json!([{ "use": "psi" }, { "use": learner, "with": settings }, { "use": "evaluate" }])
+}
+
 /// The intersection, then `learner`, then its evaluation.
 pub(crate) fn training(parties: usize, learner: &str, settings: Value) -> Job {
-    job(
-        parties,
-        json!({ "steps": [{ "use": "psi" }, { "use": learner, "with": settings }, { "use": "evaluate" }] }),
-    )
+    job(parties, json!({ "steps": training_steps(learner, settings) }))
+}
+
+/// The same with the arbiter `hub`, which comes last among the results.
+pub(crate) fn arbitrated(parties: usize, learner: &str, settings: Value) -> Job {
+    job(parties, json!({ "arbiter": "hub", "steps": training_steps(learner, settings) }))
 }
 
 /// A CSV file with a line for each of `rows`.
@@ -79,6 +85,7 @@ pub(crate) struct World {
     pub models: Vec<Model>,
     /// How the guest reads its file.
     pub guest_options: ReadOptions,
+    pub host_options: ReadOptions,
     pub settings: Settings,
     /// Whether to use the back end that serialises everything and runs each task twice.
     pub serialising: bool,
@@ -167,7 +174,8 @@ impl World {
     fn read(&self, party: usize, engine: &Engine) -> Option<Dataset> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, self.files.get(party)?).unwrap();
-        let options = if party == 0 { self.guest_options.clone() } else { ReadOptions::default() };
+        let options =
+            if party == 0 { self.guest_options.clone() } else { self.host_options.clone() };
         Some(dataset::read(engine, file.path(), &options).unwrap_or_else(|error| panic!("{error}")))
     }
 }

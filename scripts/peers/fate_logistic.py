@@ -41,11 +41,16 @@ def party(context: Any) -> None:
     """Play one role."""
     job = json.loads(os.environ["PEER_JOB"])
     context.cipher.set_phe(context.device, {"kind": "paillier", "key_length": job["key_bits"]})
-    step = {"lr": 0.15}
+    sgd = {"method": "sgd", "penalty": "l2", "alpha": 1e-4, "optimizer_params": {"lr": 0.15}}
     settings = {
         "epochs": job["epochs"],
         "batch_size": None,
-        "optimizer_param": {"method": "sgd", "penalty": "l2", "alpha": 1e-4, "optimizer_params": step},
+        "optimizer_param": {
+            "method": "sgd",
+            "penalty": "l2",
+            "alpha": 1e-4,
+            "optimizer_params": step,
+        },
         "learning_rate_param": {"method": "constant", "scheduler_params": {"factor": 1.0}},
     }
     start = {"method": "zeros", "fill_val": 0.0, "fit_intercept": True, "random_state": None}

@@ -1,4 +1,4 @@
-"""Record what XGBoost and scikit-learn give on small generated data.
+"""Record what outside libraries give on small generated data.
 
 The Rust tests hold cofit's plaintext references and metrics to these answers. Run this to
 write the files again, or with --check to confirm that the libraries still give them.
@@ -10,9 +10,10 @@ import sys
 from pathlib import Path
 
 import boosting
+import linear
 import numpy as np
 
-RECORDS = {"boosting": boosting.record}
+RECORDS = {"boosting": boosting.record, "linear": linear.record}
 
 
 def agree(stored, fresh):

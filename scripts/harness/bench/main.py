@@ -70,7 +70,9 @@ def main() -> int:
         if not arguments.isolated:
             _start_again_isolated(cofit)
         # Not resolved: a virtual environment's interpreter is a link that must keep its place.
-        secretflow, fate = (path and path.absolute() for path in (arguments.secretflow, arguments.fate))
+        secretflow, fate = (
+            path and path.absolute() for path in (arguments.secretflow, arguments.fate)
+        )
         setup = Setup(cofit, secretflow, fate, arguments.data.resolve(), arguments.trees)
         print(_machine(), flush=True)
         for name in arguments.only or PARTS:

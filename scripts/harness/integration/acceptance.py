@@ -7,39 +7,43 @@ from pathlib import Path
 
 from harness.binary import Cofit
 from harness.integration import expect, tables
-from harness.integration.datasets import Dataset, adult, credit, fate
+from harness.integration.datasets import Dataset, adult, adult_sites, credit, credit_sites, fate
 from harness.integration.expect import Bound
-from harness.integration.metrics import Metric, accuracy, auc, rmse
+from harness.integration.metrics import (
+    Metric,
+    accuracy,
+    auc,
+    clusters,
+    log_loss,
+    mean_deviance,
+    rmse,
+    smallest_cluster,
+)
 
 
 @dataclass(frozen=True)
 class Training:
-    """Train, score the test rows, and hold a metric of the scores to a bound."""
+    """Train, score the test rows, and hold metrics of the scores to bounds."""
 
     learner: str
     data: str
     files: Dataset
-    settings: str
+    settings: str  # KEY=VALUE for --set, or a flag.
     rows: int
-    metric: Metric
-    bound: Bound
+    bounds: dict[Metric, Bound]
 
     @property
     def name(self) -> str:
         """What the report calls it."""
-        return f"{self.learner} on {self.data}"
+        return f"{self.learner} on {self.data} {self.settings}".strip()
 
     def check(self, cofit: Cofit, data: Path, work: Path) -> list[str]:
         """Make the run, and return what was seen."""
         files, model, scores = self.files(data, work), work / "model", work / "scores.csv"
         hosts = _repeated("--host", files.hosts)
-        options = [
-            "--label",
-            files.label,
-            "--out",
-            model,
-            *_repeated("--set", self.settings.split()),
-        ]
+        options: list[str | Path] = ["--label", files.label, "--out", model]
+        for word in self.settings.split():
+            options += [word] if word.startswith("--") else ["--set", word]
         trained = cofit.run(
             "local", "train", self.learner, "--guest", files.train, *hosts, *options
         )
@@ -48,13 +52,15 @@ class Training:
         test = tables.read(files.test)
         labels = [row.pop(files.label) for row in test]
         unlabelled = tables.write(work / "unlabelled.csv", test)
+        hosts = [] if files.horizontal else hosts
         cofit.run("local", "predict", model, "--guest", unlabelled, *hosts, "--out", scores)
         scored = tables.read(scores)
         return [
             expect.count("rows trained on", trained["rows"], self.rows),
             expect.same_ids("scored", tables.ids(scored), tables.ids(test)),
-            self.bound.check(
-                self.metric.__name__, self.metric(list(zip(labels, scored, strict=True)))
+            *(
+                bound.check(metric.__name__, metric(list(zip(labels, scored, strict=True))))
+                for metric, bound in self.bounds.items()
             ),
         ]
 
@@ -128,17 +134,39 @@ Case = Training | SparseTraining | Intersection
 
 _TREES = "num_trees=30 max_depth=5"
 _SHALLOW = "num_trees=30 max_depth=3 learning_rate=0.1 objective=regression"
+_TAYLOR: dict[Metric, Bound] = {auc: Bound(0.714), log_loss: Bound(at_most=0.462)}
+_CLUSTERS: dict[Metric, Bound] = {clusters: Bound(5, 5), smallest_cluster: Bound(0.002)}
+_VISITS = fate("dvisits", label="doctorco")
+CREDIT_ROWS, ADULT_ROWS = 21_000, 32_561
 
 # One run for each learner. CI makes these, so together they must stay within a few minutes.
 CASES: list[Case] = [
-    Training("secureboost", "credit", credit, _TREES, 21_000, auc, Bound(at_least=0.780)),
+    Training("secureboost", "credit", credit, _TREES, CREDIT_ROWS, {auc: Bound(0.780)}),
+    Training("logistic", "credit", credit, "", CREDIT_ROWS, _TAYLOR),
+    Training("linear", "student", fate("student"), "", 296, {rmse: Bound(at_most=4.65)}),
+    Training("poisson", "dvisits", _VISITS, "", 3_893, {mean_deviance: Bound(at_most=0.88)}),
+    Training("horizontal-boost", "adult", adult_sites, "", ADULT_ROWS, {auc: Bound(0.921)}),
+    Training("horizontal-logistic", "adult", adult_sites, "", ADULT_ROWS, {auc: Bound(0.902)}),
+    Training("horizontal-mlp", "credit", credit_sites, "", CREDIT_ROWS, {auc: Bound(0.76)}),
+    Training("horizontal-kmeans", "adult", adult_sites, "", ADULT_ROWS, _CLUSTERS),
 ]
 
 # What --full adds.
 LONG_CASES: list[Case] = [
-    Training("secureboost", "adult", adult, _TREES, 32_561, auc, Bound(at_least=0.918)),
-    Training("secureboost", "vehicle", fate("vehicle_scale"), _TREES, 635, accuracy, Bound(0.69)),
-    Training("secureboost", "student", fate("student"), _SHALLOW, 296, rmse, Bound(at_most=4.7)),
+    Training("secureboost", "adult", adult, _TREES, ADULT_ROWS, {auc: Bound(0.918)}),
+    Training("secureboost", "vehicle", fate("vehicle_scale"), _TREES, 635, {accuracy: Bound(0.69)}),
+    Training("secureboost", "student", fate("student"), _SHALLOW, 296, {rmse: Bound(at_most=4.7)}),
     SparseTraining(Bound(at_least=0.995)),
     Intersection(guest_ids=1_000_000, host_ids=100),
+    Training("logistic", "credit", credit, "--no-arbiter", CREDIT_ROWS, _TAYLOR),
+    Training("logistic", "credit", credit, "link=exact", CREDIT_ROWS, {auc: Bound(0.723)}),
+    Training("logistic", "adult", adult, "link=exact", ADULT_ROWS, {auc: Bound(0.900)}),
+    *(
+        Training(learner, data, files, f"epsilon={epsilon}", rows, {auc: Bound(least)})
+        for learner, data, files, rows, least in [
+            ("horizontal-logistic", "adult", adult_sites, ADULT_ROWS, 0.88),
+            ("horizontal-mlp", "credit", credit_sites, CREDIT_ROWS, 0.69),
+        ]
+        for epsilon in (1, 8)
+    ),
 ]

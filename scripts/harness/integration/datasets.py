@@ -9,12 +9,13 @@ from harness.integration import tables
 
 @dataclass(frozen=True)
 class Files:
-    """The guest's training and test rows. Each host has one file for both."""
+    """The guest's training and test rows. Each host has one file for both, or is a site."""
 
     train: Path
     test: Path
     hosts: list[Path]
     label: str = "y"
+    horizontal: bool = False
 
 
 # Takes the data folder, and a folder to write to.
@@ -34,7 +35,25 @@ def adult(data: Path, _: Path) -> Files:
     return Files(folder / "guest_train.csv", folder / "guest_test.csv", hosts, label="income")
 
 
-def fate(name: str) -> Dataset:
+def adult_sites(data: Path, _: Path) -> Files:
+    """UCI Adult at three sites, split by age."""
+    first, *others = (data / f"adult/site_{age}.csv" for age in ("young", "middle", "older"))
+    return Files(first, data / "adult/site_test.csv", others, "income", horizontal=True)
+
+
+def credit_sites(data: Path, work: Path) -> Files:
+    """The credit data with its columns joined, and its training rows cut into three sites."""
+    files = credit(data, work)
+    hosted = {row["id"]: row for row in tables.read(files.hosts[0])}
+    train, test = (
+        [row | hosted[row["id"]] for row in tables.read(file) if row["id"] in hosted]
+        for file in (files.train, files.test)
+    )
+    first, *others = (tables.write(work / f"site{site}.csv", train[site::3]) for site in range(3))
+    return Files(first, tables.write(work / "test.csv", test), others, horizontal=True)
+
+
+def fate(name: str, label: str = "y") -> Dataset:
     """One of FATE's example pairs. Ids that are divisible by 4 are the test rows."""
 
     def split(data: Path, work: Path) -> Files:
@@ -43,6 +62,7 @@ def fate(name: str) -> Dataset:
             tables.write(work / "train.csv", [row for row in rows if int(row["id"]) % 4 != 0]),
             tables.write(work / "test.csv", [row for row in rows if int(row["id"]) % 4 == 0]),
             [data / f"fate/{name}_hetero_host.csv"],
+            label,
         )
 
     return split
