@@ -19,9 +19,23 @@ pub(crate) struct Server<'a> {
 
 impl<'a> Server<'a> {
     pub(crate) fn new(desk: &'a Desk, name: &'static str) -> Self {
+        Self::with_timeout(desk, name, 60)
+    }
+
+    /// One that soon gives up a silent peer.
+    pub(crate) fn impatient(desk: &'a Desk, name: &'static str) -> Self {
+        Self::with_timeout(desk, name, 10)
+    }
+
+    fn with_timeout(desk: &'a Desk, name: &'static str, seconds: u32) -> Self {
         desk.json(&format!(
             "init --home {name} --name {name} --listen 127.0.0.1:0 --api 127.0.0.1:0 --threads 1"
         ));
+        let (file, key) = (format!("{name}/party.toml"), "peer_timeout_seconds");
+        desk.write(
+            &file,
+            desk.read(&file).replace(&format!("{key} = 60"), &format!("{key} = {seconds}")),
+        );
         let mut server = Self { desk, name, listening: Value::Null, process: None };
         server.start();
         server

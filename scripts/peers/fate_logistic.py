@@ -45,12 +45,7 @@ def party(context: Any) -> None:
     settings = {
         "epochs": job["epochs"],
         "batch_size": None,
-        "optimizer_param": {
-            "method": "sgd",
-            "penalty": "l2",
-            "alpha": 1e-4,
-            "optimizer_params": step,
-        },
+        "optimizer_param": sgd,
         "learning_rate_param": {"method": "constant", "scheduler_params": {"factor": 1.0}},
     }
     start = {"method": "zeros", "fill_val": 0.0, "fit_intercept": True, "random_state": None}

@@ -1,6 +1,7 @@
 //! Real servers in this process, on loopback, driven through REST.
 
 mod api;
+mod arbiter;
 mod checks;
 mod consent;
 mod home;

@@ -35,9 +35,7 @@ def run(setup: Setup, work: Path) -> str:
         if setup.fate
         else "FATE was not measured: give its interpreter with --fate."
     )
-    return (
-        f"fate/default_credit, full batch, 2048 bits, without psi.\n\n{table}\n\n{about}"
-    )
+    return f"fate/default_credit, full batch, 2048 bits, without psi.\n\n{table}\n\n{about}"
 
 
 def _files(setup: Setup, folder: Path, rows: int) -> list[Path]:

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 from harness.binary import Cofit, build
 from harness.failure import Failure
-from harness.integration import acceptance, samples
+from harness.integration import acceptance, consortium, samples
 from harness.process import unwind_on_signals
 
 
@@ -45,10 +45,10 @@ def _report(name: str, check: Callable[[], list[str]]) -> bool:
 
 
 def _results(cofit: Cofit, arguments: argparse.Namespace) -> Iterator[bool]:
-    with TemporaryDirectory() as work, samples.launch(cofit, Path(work)) as parties:
+    with TemporaryDirectory() as work, consortium.launch(cofit, Path(work)) as parties:
         for name in samples.names():
             if arguments.only in f"conf/{name}":
-                yield _report(f"conf/{name}", partial(parties.check, name))
+                yield _report(f"conf/{name}", partial(samples.check, parties, name))
     if arguments.data is None:
         return
     for case in acceptance.CASES + (acceptance.LONG_CASES if arguments.full else []):

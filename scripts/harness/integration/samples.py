@@ -1,50 +1,39 @@
 """Runs each job in conf/ on the bundled data, and checks what it gives."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from harness.binary import ROOT, Cofit
+from harness.binary import ROOT
 from harness.failure import Failure
-from harness.integration import expect, metrics, tables
+from harness.integration import consortium, expect, metrics, tables
+from harness.integration.consortium import Consortium
 from harness.integration.expect import Bound
 from harness.integration.tables import Row
-from harness.parties import Party, guest_and_host
+from harness.parties import Party
 
 CONF = ROOT / "conf"
-GUEST_FILE = ROOT / "tests/data/breast_cancer_guest.csv"
-HOST_FILE = ROOT / "tests/data/breast_cancer_host.csv"
 
 # What a scoring job has where its user puts the id of a model.
 MODEL_ID = "MODEL_ID"
 
 
-@dataclass(frozen=True)
-class Samples:
-    """Two parties with the bundled data, and what anyone who held both files would know."""
+def check(parties: Consortium, name: str) -> list[str]:
+    """Run the job with this file name, and return what its check saw."""
+    if name not in CHECKS:
+        raise Failure(f"it has no check: add one to CHECKS in {Path(__file__).name}")
+    definition = (CONF / name).read_text(encoding="utf-8")
+    if MODEL_ID in definition:
+        trained = parties.guest.run((CONF / "secureboost.yaml").read_text(encoding="utf-8"))
+        definition = definition.replace(MODEL_ID, trained["model"])
+    return CHECKS[name](parties, parties.guest.run(definition))
 
-    guest: Party
-    host: Party
-    labels: dict[str, str]
-    common: list[str]  # In the order of the guest's file.
 
-    def check(self, name: str) -> list[str]:
-        """Run the job with this file name, and return what its check saw."""
-        if name not in CHECKS:
-            raise Failure(f"it has no check: add one to CHECKS in {Path(__file__).name}")
-        definition = (CONF / name).read_text(encoding="utf-8")
-        if MODEL_ID in definition:
-            trained = self.guest.run((CONF / "secureboost.yaml").read_text(encoding="utf-8"))
-            definition = definition.replace(MODEL_ID, trained["model"])
-        return CHECKS[name](self, self.guest.run(definition))
-
-    def auc(self, rows: list[Row], reported: float) -> float:
-        """The AUC of scored rows, which must be the one that the job reported."""
-        auc = metrics.auc([(self.labels[row["id"]], row) for row in rows])
-        Bound(at_most=1e-9).check("the error of the reported AUC", abs(auc - reported))
-        return auc
+def _auc(parties: Consortium, rows: list[Row], reported: float, within: float = 1e-9) -> float:
+    """The AUC of scored rows, which must be the one that the job reported."""
+    auc = metrics.auc([(parties.labels[row["id"]], row) for row in rows])
+    Bound(at_most=within).check("the error of the reported AUC", abs(auc - reported))
+    return auc
 
 
 def _output(party: Party, job: Any, step: str) -> list[Row]:
@@ -52,30 +41,30 @@ def _output(party: Party, job: Any, step: str) -> list[Row]:
         return tables.parse(answer.read().decode())
 
 
-def _psi(samples: Samples, job: Any) -> list[str]:
-    expect.count("rows", job["metrics"]["psi"]["rows"], len(samples.common))
+def _psi(parties: Consortium, job: Any) -> list[str]:
+    expect.count("rows", job["metrics"]["psi"]["rows"], len(parties.common))
     return [
         expect.same_ids(
-            f"ids at the {role}", tables.ids(_output(party, job, "psi")), sorted(samples.common)
+            f"ids at the {role}", tables.ids(_output(party, job, "psi")), sorted(parties.common)
         )
-        for role, party in (("guest", samples.guest), ("host", samples.host))
+        for role, party in (("guest", parties.guest), ("host", parties.host))
     ]
 
 
-def _secureboost(samples: Samples, job: Any) -> list[str]:
-    rows, measured = _output(samples.guest, job, "secureboost"), job["metrics"]
+def _secureboost(parties: Consortium, job: Any) -> list[str]:
+    rows, measured = _output(parties.guest, job, "secureboost"), job["metrics"]
     test = [row for row in rows if row["part"] == "test"]
     importance = measured["secureboost"]["importance"]
     hosted = sum(entry["splits"] for entry in importance if entry["party"] != job["guest"])
     return [
-        expect.same_ids("rows", tables.ids(rows), samples.common),
+        expect.same_ids("rows", tables.ids(rows), parties.common),
         expect.count("test rows", len(test), round(0.2 * len(rows))),
         Bound(at_least=1).check("host splits", hosted),
-        Bound(at_least=0.95).check("auc", samples.auc(test, measured["evaluate"]["test"]["auc"])),
+        Bound(at_least=0.95).check("auc", _auc(parties, test, measured["evaluate"]["test"]["auc"])),
     ]
 
 
-def _early_stopping(samples: Samples, job: Any) -> list[str]:
+def _early_stopping(parties: Consortium, job: Any) -> list[str]:
     asked = next(
         step["with"] for step in job["definition"]["steps"] if step["use"] == "secureboost"
     )
@@ -85,22 +74,95 @@ def _early_stopping(samples: Samples, job: Any) -> list[str]:
     return [
         expect.count("rounds run", len(losses), best + asked["early_stopping_rounds"]),
         expect.count("trees kept", boosted["trees"], best),
-        *_secureboost(samples, job),
+        *_secureboost(parties, job),
     ]
 
 
-def _score(samples: Samples, job: Any) -> list[str]:
-    rows, measured = _output(samples.guest, job, "predict"), job["metrics"]
-    unscored = len(samples.labels) - len(samples.common)
+def _score(parties: Consortium, job: Any) -> list[str]:
+    rows, measured = _output(parties.guest, job, "predict"), job["metrics"]
+    unscored = len(parties.labels) - len(parties.common)
     return [
-        expect.same_ids("rows scored", tables.ids(rows), samples.common),
+        expect.same_ids("rows scored", tables.ids(rows), parties.common),
         expect.count("unscored", measured["predict"]["unscored"], unscored),
-        Bound(at_least=0.98).check("auc", samples.auc(rows, measured["evaluate"]["scored"]["auc"])),
+        Bound(at_least=0.98).check(
+            "auc", _auc(parties, rows, measured["evaluate"]["scored"]["auc"])
+        ),
     ]
 
 
-CHECKS: dict[str, Callable[[Samples, Any], list[str]]] = {
+def _test_rows(party: Party, job: Any, step: str) -> list[Row]:
+    return [row for row in _output(party, job, step) if row["part"] == "test"]
+
+
+def _coefficients(party: Party, job: Any, step: str) -> dict[str, float]:
+    entries = party.call("GET", f"/jobs/{job['id']}")["metrics"][step]["coefficients"]
+    return {entry["column"]: entry["coefficient"] for entry in entries}
+
+
+def _logistic(parties: Consortium, job: Any) -> list[str]:
+    test, reported = _test_rows(parties.guest, job, "logistic"), job["metrics"]["evaluate"]["test"]
+    at_guest, at_host = (_coefficients(it, job, "logistic") for it in (parties.guest, parties.host))
+    return [
+        expect.count("coefficients at the guest", len(at_guest), 4),
+        expect.count("at the host", len(at_host), 26),
+        Bound(at_least=0.98).check("auc", _auc(parties, test, reported["auc"])),
+    ]
+
+
+def _linear(parties: Consortium, job: Any) -> list[str]:
+    test = _test_rows(parties.guest, job, "linear")
+    rmse = metrics.rmse([(parties.spending[row["id"]], row) for row in test])
+    return [Bound(at_most=1.5 * consortium.SPENDING_NOISE).check("rmse", rmse)]
+
+
+def _poisson(parties: Consortium, job: Any) -> list[str]:
+    test = _test_rows(parties.guest, job, "poisson")
+    deviance = metrics.mean_deviance([(parties.claims[row["id"]], row) for row in test])
+    return [
+        expect.count(
+            "coefficients at the guest", len(_coefficients(parties.guest, job, "poisson")), 1
+        ),
+        Bound(at_most=0.2).check("mean deviance", deviance),
+    ]
+
+
+def _across_sites(parties: Consortium, job: Any) -> list[str]:
+    step = job["steps"][1]["name"]
+    test = [row for site in parties.sites for row in _test_rows(site, job, step)]
+    reported = job["metrics"]["evaluate"]["test"]
+    # The sites' own figure comes from binned scores.
+    auc = _auc(parties, test, reported["auc"], within=0.005)
+    return [
+        expect.count("test rows", reported["rows"], len(test)),
+        Bound(at_least=0.95).check("auc", auc),
+    ]
+
+
+def _private(parties: Consortium, job: Any) -> list[str]:
+    spent = job["metrics"]["horizontal-logistic"]["privacy"]["epsilon"]
+    return [Bound(7.99, 8).check("epsilon", spent), *_across_sites(parties, job)]
+
+
+def _kmeans(parties: Consortium, job: Any) -> list[str]:
+    rows = [row for site in parties.sites for row in _output(site, job, "horizontal-kmeans")]
+    first = sum(
+        (row["prediction"] == "0") == (parties.labels[row["id"]] == "benign") for row in rows
+    )
+    return [
+        expect.same_ids("rows", sorted(tables.ids(rows)), sorted(parties.common)),
+        Bound(at_least=0.85).check("purity", max(first, len(rows) - first) / len(rows)),
+    ]
+
+
+CHECKS: dict[str, Callable[[Consortium, Any], list[str]]] = {
     "early-stopping.yaml": _early_stopping,
+    "horizontal-boost.yaml": _across_sites,
+    "horizontal-kmeans.yaml": _kmeans,
+    "horizontal-logistic.yaml": _private,
+    "horizontal-mlp.yaml": _across_sites,
+    "linear.yaml": _linear,
+    "logistic.yaml": _logistic,
+    "poisson.yaml": _poisson,
     "psi.yaml": _psi,
     "score.yaml": _score,
     "secureboost.yaml": _secureboost,
@@ -111,12 +173,3 @@ def names() -> list[str]:
     """Every job file and every check, so that one without the other fails."""
     jobs = {path.name for path in CONF.iterdir() if path.suffix in (".yaml", ".yml", ".json")}
     return sorted(jobs | CHECKS.keys())
-
-
-@contextmanager
-def launch(cofit: Cofit, work: Path) -> Iterator[Samples]:
-    """Start the parties that the sample jobs name."""
-    labels = {row["id"]: row["y"] for row in tables.read(GUEST_FILE)}
-    hosted = set(tables.ids(tables.read(HOST_FILE)))
-    with guest_and_host(cofit, work, GUEST_FILE, HOST_FILE) as (guest, host):
-        yield Samples(guest, host, labels, [key for key in labels if key in hosted])
