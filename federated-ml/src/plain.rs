@@ -121,7 +121,8 @@ impl Case {
             "poisson" => mean,
             _ => 1.0,
         } * weights.iter().sum::<f64>();
-        let (mut w, rate) = (vec![vec![0.0; z[0].len() + 1]; outputs], 0.1);
+        let (mut w, rate) =
+            (vec![vec![0.0; z[0].len() + 1]; outputs], f64::min(0.1, 1.0 / z[0].len() as f64));
         for _ in 0..4_000 {
             let before = w.clone();
             for row in 0..rows {

@@ -19,6 +19,8 @@ use crate::labels::Truths;
 use crate::learner::{self, History, Learner, Loss};
 
 const ROUNDS: u32 = 30;
+/// Unless the passes are given, a site takes at least this many steps in a round.
+const STEPS: u64 = 16;
 
 pub(super) fn fit(
     cx: &Context,
@@ -72,9 +74,10 @@ impl Learner for Rounds<'_> {
             mean_weight: site.own_weight / site.rows.count() as f64,
             seed: cx.seed.clone(),
         };
-        for pass in 0..if site.own_weight > 0.0 { params.local_epochs } else { 0 } {
-            let (seed, mut order) =
-                (cx.seed.nth(pass.into()), Vec::from_iter(0..self.blocks.len()));
+        let batches = site.rows.count().div_ceil(params.batch_size.into()).max(1);
+        let passes = params.local_epochs.map_or(STEPS.div_ceil(batches), u64::from);
+        for pass in 0..if site.own_weight > 0.0 { passes } else { 0 } {
+            let (seed, mut order) = (cx.seed.nth(pass), Vec::from_iter(0..self.blocks.len()));
             order.shuffle(&mut seed.rng());
             for at in order {
                 let ((rows, truths), seed) = (&self.blocks[at], seed.nth(at as u64));

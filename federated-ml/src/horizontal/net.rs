@@ -57,9 +57,10 @@ pub(crate) struct HorizontalMlp {
     objective: Option<Objective>,
     /// The units of each hidden layer: up to 8 layers of 1 to 4,096.
     hidden_layers: Vec<u32>,
-    /// The passes that a site makes over its own rows in a round.
+    /// The passes that a site makes over its own rows in a round. By default, as many as give it
+    /// 16 steps or more.
     #[schemars(range(min = 1, max = 1000))]
-    pub(super) local_epochs: u32,
+    pub(super) local_epochs: Option<u32>,
     /// The rows in each of a site's own steps.
     #[schemars(range(min = 1, max = 4096))]
     pub(super) batch_size: u32,
@@ -75,7 +76,7 @@ impl Default for HorizontalMlp {
         Self {
             objective: None,
             hidden_layers: vec![32],
-            local_epochs: 1,
+            local_epochs: None,
             batch_size: 64,
             proximal_mu: 0.0,
             shared: Shared::default(),

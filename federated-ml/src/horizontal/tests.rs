@@ -244,7 +244,7 @@ fn the_networks_gradient_is_that_of_scikit_learn() {
 #[test]
 fn fedavg_with_one_step_a_round_is_pooled_descent_and_fedprox_holds_sites_back() {
     let case = Case::random("logistic", 2, 200, 3, 5);
-    let with = json!({ "epochs": 5, "batch_size": 4096, "learning_rate": 0.5 });
+    let with = json!({ "epochs": 5, "local_epochs": 1, "batch_size": 4096, "learning_rate": 0.5 });
     let [pooled, spread] =
         [1, 3].map(|sites| train(&files(&case, sites), "horizontal-mlp", with.clone()));
     assert_near(

@@ -139,7 +139,9 @@ fn the_taylor_form_is_ridge_regression_on_the_classes_and_is_calibrated() {
     let moved =
         ridge.iter().map(|fit| vec![margins[0] + slope * (fit - ridge[0])]).collect::<Vec<_>>();
     assert_near(&[margins], &moved, 1e-3, "margins");
-    assert_near(&scores_of(guest, "logistic"), &case.scores(), 0.05, "probabilities");
+    // Calibration undoes the penalty's shrinking.
+    let unpenalised = Case { l2: 0.0, ..case }.scores();
+    assert_near(&scores_of(guest, "logistic"), &unpenalised, 0.05, "probabilities");
 }
 
 #[test]
@@ -181,9 +183,8 @@ fn coefficients_are_in_each_partys_own_units_and_stay_with_it() {
 fn a_large_column_is_scaled_and_divergence_is_reported_as_such() {
     let mut case = Case::random("logistic", 2, 80, 2, 8);
     case.x.iter_mut().for_each(|row| row[1] += 1e6);
-    assert!(
-        train(&case, 2, json!({}))[0].metrics["evaluate"]["train"]["auc"].as_f64().unwrap() > 0.7
-    );
+    let guest = &train(&case, 2, exact(&case))[0];
+    assert_near(&scores_of(guest, "logistic"), &case.scores(), 1e-3, "scores");
     let settings = case.settings(json!({ "learning_rate": 300, "epochs": 8 }));
     for job in [arbitrated(2, "logistic", settings.clone()), training(2, "logistic", settings)] {
         world(&case, 2).fail(&job).iter().for_each(|error| assert_says(error, &["diverged"]));

@@ -27,7 +27,8 @@ fn an_arbiter_needs_no_table_or_grant_and_keeps_no_model() {
         assert_eq!(Vec::from_iter(coefficients.iter().map(|entry| &entry["column"])), [column]);
     }
     let at_hub = hub.wait_for(&id, "succeeded");
-    assert_eq!((&at_hub["role"], &at_hub["metrics"]), (&json!("arbiter"), &json!({})));
+    assert_eq!(at_hub["role"], "arbiter");
+    assert_eq!(at_hub["metrics"], json!({"psi": {}, "logistic": {}}));
     assert_eq!(hub.get("/models").expect(200)["models"], json!([]));
 
     drop(hub);
