@@ -97,7 +97,7 @@ impl<'a> Reading<'a> {
     }
 
     pub(super) fn next_block(&mut self) -> Result<Option<Rows>> {
-        let mut record = Record::default();
+        let (mut record, is_first) = (Record::default(), self.rows == 0);
         // Rows that were held back can overfill a block. They then start the next one.
         while !self.ended
             && self.open.ids.len() < BLOCK_ROWS
@@ -120,7 +120,26 @@ impl<'a> Reading<'a> {
                 }
             }
         }
+        if is_first {
+            // Most files show all their levels here, which saves a second pass over the table.
+            let width = self.layout.features.len();
+            self.sort_levels().apply(&mut self.open.values, width, &mut self.open.labels);
+        }
         if self.open.ids.is_empty() { Ok(None) } else { self.close().map(Some) }
+    }
+
+    /// Gives the levels their sorted codes, and returns the change for the rows read so far.
+    fn sort_levels(&mut self) -> Renumber {
+        let mut renumber = Renumber::default();
+        let columns = self.columns.iter_mut().enumerate();
+        for (index, column) in columns.filter(|(_, column)| column.levels.len() > 0) {
+            if index < self.layout.features.len() {
+                renumber.columns.push((index, column.levels.sort()));
+            } else if Some(column.position) == self.layout.label {
+                renumber.label = Some(column.levels.sort());
+            }
+        }
+        renumber
     }
 
     fn drop_footer(&mut self) -> Result<()> {
@@ -244,7 +263,7 @@ impl<'a> Reading<'a> {
     }
 
     fn describe(mut self, notes: Vec<String>) -> Verdict {
-        let layout = &self.layout;
+        let (renumber, layout) = (self.sort_levels(), &self.layout);
         let name = |&position: &usize| layout.names[position].clone();
         let mut schema = Schema {
             rows: self.rows,
@@ -258,20 +277,15 @@ impl<'a> Reading<'a> {
         if self.spellings.len() > SPELLINGS {
             self.spellings.clear();
         }
-        let mut renumber = Renumber::default();
         for (index, column) in self.columns.into_iter().enumerate() {
             let ColumnReader { name, missing, levels, position, .. } = column;
-            let (kind, places) = match levels.sort() {
-                (levels, _) if levels.is_empty() => (Kind::Number, None),
-                (levels, places) => (Kind::Category { levels }, Some(places)),
-            };
+            let levels = levels.into_names();
+            let kind = if levels.is_empty() { Kind::Number } else { Kind::Category { levels } };
             if index < layout.features.len() {
                 schema.fields.push(Field { name, kind, missing });
-                renumber.columns.extend(places.map(|places| (index, places)));
             } else if Some(position) == layout.label {
                 let spellings = take(&mut self.spellings);
                 schema.label = Some(Label { name, kind, missing, spellings });
-                renumber.label = places;
             }
         }
         Verdict::Done(Box::new(schema), renumber)

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::Rows;
 
 pub(super) struct Level {
-    /// Levels are numbered as they are met, and renumbered once all are known.
+    /// How many levels were met before it.
+    met: u32,
     code: u32,
     pub(super) rows: u64,
     pub(super) first_line: u64,
@@ -28,7 +29,7 @@ impl Levels {
     /// Adds a new level with one row, and gives its code.
     pub(super) fn add(&mut self, text: &str, line: u64) -> f64 {
         let code = self.0.len() as u32;
-        self.0.insert(text.into(), Level { code, rows: 1, first_line: line });
+        self.0.insert(text.into(), Level { met: code, code, rows: 1, first_line: line });
         code.into()
     }
 
@@ -39,19 +40,26 @@ impl Levels {
     /// In the order in which they were met.
     pub(super) fn in_order(&self) -> Vec<(&str, &Level)> {
         let mut levels: Vec<_> = self.0.iter().map(|(text, level)| (&**text, level)).collect();
-        levels.sort_unstable_by_key(|(_, level)| level.code);
+        levels.sort_unstable_by_key(|(_, level)| level.met);
         levels
     }
 
-    /// The levels sorted by bytes, and the place among them of each code.
-    pub(super) fn sort(self) -> (Vec<String>, Vec<u32>) {
-        let mut levels: Vec<_> = self.0.into_iter().collect();
-        levels.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    /// Numbers the levels in the order of their bytes, and gives the new code for each old one.
+    pub(super) fn sort(&mut self) -> Vec<u32> {
+        let mut levels: Vec<_> = self.0.iter_mut().collect();
+        levels.sort_unstable_by_key(|level| level.0);
         let mut places = vec![0; levels.len()];
-        for (place, (_, level)) in levels.iter().enumerate() {
-            places[level.code as usize] = place as u32;
+        for (place, (_, level)) in (0..).zip(levels) {
+            places[std::mem::replace(&mut level.code, place) as usize] = place;
         }
-        (levels.into_iter().map(|(text, _)| text.into()).collect(), places)
+        places
+    }
+
+    /// In the order of their codes.
+    pub(super) fn into_names(self) -> Vec<String> {
+        let mut levels: Vec<_> = self.0.into_iter().collect();
+        levels.sort_unstable_by_key(|(_, level)| level.code);
+        levels.into_iter().map(|(text, _)| text.into()).collect()
     }
 }
 
@@ -66,6 +74,21 @@ impl Renumber {
     pub(super) fn changes_nothing(&self) -> bool {
         self.columns.iter().map(|(_, places)| places).chain(&self.label).all(|p| p.is_sorted())
     }
+
+    /// `values` has rows of `width` cells.
+    pub(super) fn apply(&self, values: &mut [f64], width: usize, labels: &mut [f64]) {
+        let renumber = |code: &mut f64, places: &[u32]| {
+            if !code.is_nan() {
+                *code = places[*code as usize].into();
+            }
+        };
+        for row in values.chunks_mut(width.max(1)) {
+            self.columns.iter().for_each(|(column, places)| renumber(&mut row[*column], places));
+        }
+        if let Some(places) = &self.label {
+            labels.iter_mut().for_each(|label| renumber(label, places));
+        }
+    }
 }
 
 impl Kernel for Renumber {
@@ -73,20 +96,10 @@ impl Kernel for Renumber {
     type Output = Rows;
 
     fn run(&self, _: &Task, block: Input<'_, Self>) -> computing::Result<Rows> {
-        let renumber = |code: &mut f64, places: &[u32]| {
-            if !code.is_nan() {
-                *code = places[*code as usize].into();
-            }
-        };
         let mut rows = block.values.clone();
         let width = rows.matrix.columns();
         let (values, labels) = rows.matrix.values_and_labels_mut();
-        for row in values.chunks_mut(width.max(1)) {
-            self.columns.iter().for_each(|(column, places)| renumber(&mut row[*column], places));
-        }
-        if let Some(places) = &self.label {
-            labels.iter_mut().for_each(|label| renumber(label, places));
-        }
+        self.apply(values, width, labels);
         Ok(rows)
     }
 }

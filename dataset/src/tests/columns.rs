@@ -1,5 +1,7 @@
 //! Numbers, categories, missing values, labels, weights and margins.
 
+use computing::BLOCK_ROWS;
+
 use super::{assert_refused, options, read, try_read};
 use crate::{Kind, Schema};
 
@@ -178,4 +180,23 @@ fn weights_and_margins_are_row_metadata() {
         assert_refused(file(',', &["1", cell]), options!("weight": "x"), &["line 3", "--weight"]);
     }
     assert_refused(file(',', &["a"]), options!("base_margin": ["x"]), &["line 2", "--base-margin"]);
+}
+
+#[test]
+fn levels_are_sorted_whichever_block_first_shows_them() {
+    for late in ["pear", "apple", "zucchini"] {
+        let mut cells: Vec<_> =
+            ["pear", "fig", ""].into_iter().cycle().take(BLOCK_ROWS + 9).collect();
+        cells[BLOCK_ROWS + 4] = late;
+        let rows: String =
+            cells.iter().enumerate().map(|(id, cell)| format!("{id},{cell},{cell}\n")).collect();
+        let table = try_read(format!("id,x,y\n{rows}"), &options!("label": "y")).unwrap();
+        assert_eq!(table.texts("x"), cells);
+
+        let Kind::Category { levels } = &table.schema.fields[0].kind else { panic!("numbers") };
+        assert!(levels.is_sorted(), "{levels:?}");
+        let labels = table.rows.matrix.labels().unwrap().iter();
+        let labels: Vec<_> = labels.map(|&code| (!code.is_nan()).then_some(code)).collect();
+        assert_eq!(labels, table.column("x"));
+    }
 }
