@@ -115,10 +115,11 @@ impl Step for HorizontalKmeans {
         let (centres, history) = learner::train(cx, &mut lloyd, start, self.max_iter, None)?;
 
         let original = |centre: &Vec<f64>| {
-            let values = centre
-                .iter()
-                .zip(&encoding.0)
-                .map(|(x, term)| term.mean + if term.factor > 0.0 { x / term.factor } else { 0.0 });
+            let values = centre.iter().zip(&encoding.0).map(|(x, term)| {
+                let value = term.mean + if term.factor > 0.0 { x / term.factor } else { 0.0 };
+                // What is left when the two cancel is rounding, as for a category with no rows.
+                if value.abs() < 1e-9 * term.mean.abs() { 0.0 } else { value }
+            });
             Value::from_iter(names.iter().cloned().zip(values))
         };
         let metrics = json!({

@@ -313,6 +313,18 @@ fn kmeans_finds_clusters_from_no_start_and_shows_no_small_one() {
 }
 
 #[test]
+fn a_category_that_a_cluster_lacks_has_a_share_of_exactly_zero() {
+    let site = csv("id,a,kind", 0..70, |row| match row % 7 {
+        0..3 => format!("{row},{row},near"),
+        _ => format!("{row},{},far", 9000 + row),
+    });
+    let with = json!({ "centres": [{ "a": 0 }, { "a": 9000 }] });
+    let done = train(&[&site, &site], "horizontal-kmeans", with);
+    let centres = &done[0].metrics["horizontal-kmeans"]["centres"];
+    assert_eq!([&centres[0]["kind=far"], &centres[1]["kind=near"]], [0.0, 0.0]);
+}
+
+#[test]
 fn training_goes_on_without_a_lost_site_only_if_the_job_allows_it() {
     let case = Case::random("logistic", 2, 250, 3, 6);
     let run = |allow: bool| {
