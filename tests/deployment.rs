@@ -82,10 +82,11 @@ fn all_that_was_stored_outlives_a_kill_in_the_middle_of_a_job() {
     for server in [&mut bank, &mut telco] {
         server.kill();
         server.start();
-        server.wait_for(&endless, "failed");
     }
     // Port 0 has given each a new address.
     bank.meet(&telco);
+    eventually("the job went on", || telco.job(&endless)["status"] == "running");
+    bank.json(&format!("job cancel {endless}"));
     let scored = bank.wait_for(&bank.submit(&format!("model: {model}")), "succeeded");
     assert_eq!(scored["metrics"]["evaluate"]["scored"]["auc"], 1.0);
 }

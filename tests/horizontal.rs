@@ -36,7 +36,7 @@ fn five_sites_go_on_when_one_is_killed() {
         site(&desk, "rows.csv", number);
         server.json("data add rows rows.csv");
         if number > 0 {
-            server.json("grant add rows --to a");
+            server.json("grant add rows --to a --allow dropouts");
         }
     }
     desk.write(

@@ -5,6 +5,8 @@ mod deployment;
 mod formats;
 mod horizontal;
 mod local;
+mod operations;
 mod privacy;
+mod recovery;
 mod servers;
 mod support;

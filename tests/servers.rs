@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::process::{Child, Stdio};
+use std::process::{Child, ExitStatus, Stdio};
 
 use serde_json::Value;
 
@@ -44,22 +44,37 @@ impl<'a> Server<'a> {
     /// The bank has `guest.csv` as `customers`. The telco has `host.csv` as `usage`, and has granted it.
     pub(crate) fn pair(desk: &'a Desk) -> (Self, Self) {
         let (bank, telco) = (Self::new(desk, "bank"), Self::new(desk, "telco"));
-        bank.meet(&telco);
-        bank.json("data add customers guest.csv");
+        bank.share_with(&telco);
+        (bank, telco)
+    }
+
+    pub(crate) fn share_with(&self, telco: &Self) {
+        self.meet(telco);
+        self.json("data add customers guest.csv");
         telco.json("data add usage host.csv");
         telco.json("grant add usage --to bank");
-        (bank, telco)
     }
 
     pub(crate) fn start(&mut self) {
         let log = self.desk.path(&format!("{}/serve.log", self.name));
-        let mut serve = self.desk.command(&format!("serve --json --home {}", self.name));
+        let mut serve =
+            self.desk.command(&format!("serve --json --log-format json --home {}", self.name));
         serve
             .stdout(Stdio::piped())
             .stderr(File::options().create(true).append(true).open(log).unwrap());
         let process = self.process.insert(serve.spawn().unwrap());
         let line = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         self.listening = serde_json::from_str(&line).unwrap();
+    }
+
+    pub(crate) fn signal(&self, name: &str) {
+        let line = format!("kill -s {name} {}", self.process.as_ref().unwrap().id());
+        assert!(self.desk.program("sh").args(["-c", &line]).status().unwrap().success());
+    }
+
+    pub(crate) fn terminate(&mut self) -> ExitStatus {
+        self.signal("TERM");
+        self.process.take().unwrap().wait().unwrap()
     }
 
     /// With SIGKILL.

@@ -63,7 +63,10 @@ impl Desk {
 
     pub(crate) fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.0.path()).env("TMPDIR", self.path("tmp")).env_remove("COFIT_HOME");
+        command.current_dir(self.0.path()).env("TMPDIR", self.path("tmp"));
+        for name in ["COFIT_HOME", "COFIT_SERVER", "COFIT_TOKEN"] {
+            command.env_remove(name);
+        }
         command
     }
 

@@ -4,13 +4,14 @@
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};
+use std::net::IpAddr;
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use reqwest::{Body, Method, RequestBuilder, Response, Url};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::runtime::Runtime;
 
 use crate::console::Failure;
@@ -18,7 +19,7 @@ use crate::console::Failure;
 /// How long the server may stay silent, except while it reads an upload.
 const TIMEOUT: Duration = Duration::from_secs(120);
 
-/// An upload's answer comes only once the whole file has been read.
+/// The answer to an upload or a backup comes only once the whole file has been read or made.
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 static RUNTIME: LazyLock<io::Result<Runtime>> =
@@ -88,29 +89,36 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    /// Connects to the server that runs in `home`.
+    /// Connects to the server that runs in `home`, with the operator's token.
     pub(crate) fn for_home(home: &Path) -> Result<Self> {
         let access = party::access(home)?;
         Client::new(&access.url, access.token)
     }
 
-    fn new(url: &str, token: String) -> Result<Self> {
-        // The address is always plain HTTP on loopback. This spares reqwest loading the system's authorities.
-        #[allow(deprecated, reason = "no TLS is spoken here")]
-        let no_tls = rustls::ClientConfig::builder_with_provider(Arc::new(
-            rustls::crypto::ring::default_provider(),
-        ))
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(rustls::RootCertStore::empty())
-        .with_no_client_auth();
-        let http = reqwest::Client::builder()
-            .tls_backend_preconfigured(no_tls)
+    /// Connects to the operator port at `url`. HTTPS is checked against the system's authorities.
+    pub(crate) fn new(url: &str, token: String) -> Result<Self> {
+        let url = Url::parse(url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+        let url = url.context("the server's address must look like https://HOST:PORT")?;
+        #[allow(deprecated, reason = "the parties use ring too")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut http = reqwest::Client::builder();
+        if url.scheme() == "http" {
+            let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+            ensure!(
+                host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()),
+                "a token is sent over plain HTTP only on loopback\nhelp: use https://{}",
+                url.authority()
+            );
+            // This spares loading the system's authorities.
+            http = http.tls_certs_only([]);
+        }
+        let http = http
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
             // The runtime sleeps between requests, so it would not notice that a kept connection has been closed.
             .pool_max_idle_per_host(0)
             .build()?;
-        Ok(Client { http, base: Url::parse(url)?.join("/api/v1")?, token })
+        Ok(Client { http, base: url.join("/api/v1")?, token })
     }
 
     pub(crate) fn get(&self, route: &[&str]) -> Result<Value> {
@@ -153,16 +161,26 @@ impl Client {
         self.send(file.into().attach(request, "application/octet-stream"), UPLOAD_TIMEOUT)?.json()
     }
 
-    pub(crate) fn grant(&self, table: &str, to: &str, allow: &[String]) -> Result<Value> {
-        self.post(&["grants"], json!({ "table": table, "to": to, "allow": allow }).to_string())
+    pub(crate) fn grant(&self, terms: Value) -> Result<Value> {
+        self.post(&["grants"], terms.to_string())
+    }
+
+    pub(crate) fn add_peer(&self, card: String, replace: bool) -> Result<Value> {
+        let request = self.request(Method::POST, &["peers"])?.query(&[("replace", replace)]);
+        self.send(Upload::from(card).attach(request, "application/json"), TIMEOUT)?.json()
+    }
+
+    pub(crate) fn backup(&self) -> Result<Download> {
+        self.send(self.request(Method::GET, &["backup"])?, UPLOAD_TIMEOUT)
     }
 
     pub(crate) fn submit(&self, job: String) -> Result<Value> {
-        self.send(
-            Upload::from(job).attach(self.request(Method::POST, &["jobs"])?, "application/yaml"),
-            TIMEOUT,
-        )?
-        .json()
+        self.post_job(&["jobs"], job)
+    }
+
+    pub(crate) fn post_job(&self, route: &[&str], job: String) -> Result<Value> {
+        let request = self.request(Method::POST, route)?;
+        self.send(Upload::from(job).attach(request, "application/yaml"), TIMEOUT)?.json()
     }
 
     fn request(&self, method: Method, route: &[&str]) -> Result<RequestBuilder> {

@@ -1,8 +1,8 @@
 //! Reading the user's files, and writing results so that a failure leaves what was there.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -58,7 +58,16 @@ pub(crate) fn check_writable(folder: &Path) -> io::Result<()> {
 }
 
 /// Replaces the file at `path` with all of `content`, or not at all.
-pub(crate) fn write(path: &Path, mut content: impl Read) -> Result<()> {
+pub(crate) fn write(path: &Path, content: impl Read) -> Result<()> {
+    write_with(path, content, None)
+}
+
+/// [`write`], for the owner's eyes only.
+pub(crate) fn write_private(path: &Path, content: impl Read) -> Result<()> {
+    write_with(path, content, Some(Permissions::from_mode(0o600)))
+}
+
+fn write_with(path: &Path, mut content: impl Read, access: Option<Permissions>) -> Result<()> {
     let failed = || format!("cannot write {}", path.display());
     if is_stream(path) {
         let mut stream = File::options().append(true).open(path).with_context(failed)?;
@@ -70,8 +79,8 @@ pub(crate) fn write(path: &Path, mut content: impl Read) -> Result<()> {
         let scratch = Scratch::new_in(parent(&target))?;
         let draft = scratch.path().join("draft");
         write_new(&draft, content)?;
-        if let Ok(earlier) = fs::metadata(&target) {
-            fs::set_permissions(&draft, earlier.permissions())?;
+        if let Some(access) = access.or_else(|| Some(fs::metadata(&target).ok()?.permissions())) {
+            fs::set_permissions(&draft, access)?;
         }
         cleanup::uninterrupted(|| fs::rename(draft, &target))
     };

@@ -35,6 +35,15 @@ struct Cli {
         help_heading = "Global options"
     )]
     home: Option<PathBuf>,
+    /// The operator port to call, with the token in $COFIT_TOKEN [default: that of the home]
+    #[arg(
+        long,
+        global = true,
+        env = "COFIT_SERVER",
+        value_name = "URL",
+        help_heading = "Global options"
+    )]
+    server: Option<String>,
     /// Print one JSON object on standard output
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
@@ -68,6 +77,18 @@ enum Command {
     /// Manage this party's parts of trained models
     #[command(subcommand)]
     Model(remote::model::Command),
+    /// Read and verify the audit log
+    #[command(subcommand)]
+    Audit(remote::audit::Command),
+    /// Manage the tokens of this party's people and programs
+    #[command(subcommand)]
+    Token(remote::token::Command),
+    /// Change this party's key and certificate, and tell its peers
+    Rotate(remote::upkeep::Rotate),
+    /// Write all that this party stores to one file, while its server runs
+    Backup(remote::upkeep::Backup),
+    /// Make a party's home from a backup
+    Restore(server::Restore),
 }
 
 fn main() -> ExitCode {
@@ -84,15 +105,22 @@ fn main() -> ExitCode {
     console::finish(run(cli), json)
 }
 
-fn run(Cli { home, json, command }: Cli) -> Result<Report> {
+fn run(Cli { home, server, json, command }: Cli) -> Result<Report> {
     let home = || {
         let default = || Some(std::env::home_dir()?.join(".cofit"));
         home.clone()
             .or_else(default)
             .context("the party's home is not known\nhelp: give --home DIR")
     };
-    let client = || Client::for_home(&home()?);
-    if !matches!(command, Command::Serve(_) | Command::Init(_)) {
+    let client = || match (&server, std::env::var("COFIT_TOKEN").ok()) {
+        (None, None) => Client::for_home(&home()?),
+        (None, Some(token)) => Client::new(&party::access(&home()?)?.url, token.trim().into()),
+        (Some(url), token) => {
+            let token = token.context("--server needs a token\nhelp: put yours in COFIT_TOKEN")?;
+            Client::new(url, token.trim().into())
+        }
+    };
+    if !matches!(command, Command::Serve(_) | Command::Init(_) | Command::Restore(_)) {
         cleanup::watch_signals(json)?;
     }
     match command {
@@ -105,6 +133,11 @@ fn run(Cli { home, json, command }: Cli) -> Result<Report> {
         Command::Grant(command) => command.run(&client()?),
         Command::Job(command) => command.run(&client()?, json),
         Command::Model(command) => command.run(&client()?, json),
+        Command::Audit(command) => command.run(&client()?, json),
+        Command::Token(command) => command.run(&client()?),
+        Command::Rotate(rotate) => rotate.run(&client()?),
+        Command::Backup(backup) => backup.run(&client()?),
+        Command::Restore(restore) => restore.run(&home()?),
     }
 }
 

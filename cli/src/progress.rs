@@ -14,6 +14,9 @@ use crate::console::{self, items, show};
 /// The least time between two plain lines about one step.
 const LINE_EVERY: Duration = Duration::from_secs(5);
 
+/// Most waits are over sooner, and are not worth a line.
+const LONG_WAIT: Duration = Duration::from_secs(3);
+
 /// Shows the job's progress, and returns the job once its status is final. Gives up as soon as `check` fails.
 pub(crate) fn follow(client: &Client, id: &str, check: impl Fn() -> Result<()>) -> Result<Value> {
     let events = BufReader::new(client.download(&["jobs", id, "events"])?);
@@ -32,7 +35,7 @@ pub(crate) fn follow(client: &Client, id: &str, check: impl Fn() -> Result<()>) 
                     return Ok(job);
                 }
             }
-            Err(RecvTimeoutError::Timeout) => view.step.iter().for_each(|step| step.bar.tick()),
+            Err(RecvTimeoutError::Timeout) => view.tick(),
             Err(RecvTimeoutError::Disconnected) => {
                 bail!(
                     "the server stopped before job {id} ended\nhelp: once it is back, run `cofit job show {id}`"
@@ -52,14 +55,25 @@ pub(crate) fn awaited_consent(job: &Value) -> Option<String> {
 #[derive(Default)]
 struct View {
     consent: Option<String>,
+    /// Any other reason to wait, and since when, until it has been shown.
+    delay: Option<(String, Instant)>,
     /// How many steps have been reported as done.
     finished: usize,
     step: Option<Step>,
 }
 
 impl View {
+    fn tick(&mut self) {
+        self.step.iter().for_each(|step| step.bar.tick());
+        if let Some((reason, _)) = self.delay.take_if(|delay| delay.1.elapsed() > LONG_WAIT) {
+            console::note(&reason);
+        }
+    }
+
     fn update(&mut self, job: &Value) {
         let consent = awaited_consent(job);
+        let is_delayed = job["status"] == "waiting" && consent.is_none();
+        self.delay = is_delayed.then(|| (show(&job["reason"]), Instant::now()));
         if consent != self.consent {
             consent.iter().for_each(|text| console::note(text));
             self.consent = consent;

@@ -30,6 +30,7 @@ pub(crate) fn render(metrics: &Value) -> String {
             tables.extend(metrics.get("coefficients").map(|all| coefficients("column", all)));
             tables.extend(metrics.get("centres").map(|all| centres(all, metrics.get("sizes"))));
             tables.extend(metrics.get("privacy").map(privacy));
+            tables.extend(metrics.get("label_leakage").map(leakage));
         }
     }
     paragraphs([lines.join("\n")].into_iter().chain(tables))
@@ -71,6 +72,18 @@ fn centres(centres: &Value, sizes: Option<&Value>) -> String {
             .collect()
     };
     shortened(&header, [sizes].into_iter().chain(first.keys().map(row)).collect())
+}
+
+fn leakage(hosts: &Value) -> String {
+    let line = |host: &Value| {
+        let [party, highest, mean] =
+            ["party", "highest_auc", "mean_auc"].map(|key| show(&host[key]));
+        format!(
+            "Label leakage: the groups of rows that {party} saw in one tree predict the labels \
+             with an AUC of up to {highest}, and {mean} on average."
+        )
+    };
+    items(hosts).iter().filter(|host| host["trees"] != 0).map(line).collect::<Vec<_>>().join("\n")
 }
 
 fn privacy(spent: &Value) -> String {

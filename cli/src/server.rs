@@ -1,4 +1,4 @@
-//! `init` and `serve`, the two commands that work on a party's home and not through REST.
+//! `init`, `restore` and `serve`, the commands that work on a party's home and not through REST.
 
 use std::net::SocketAddr;
 use std::num::{NonZeroU64, NonZeroUsize};
@@ -82,7 +82,32 @@ impl Init {
 }
 
 #[derive(clap::Args)]
+pub(crate) struct Restore {
+    /// A file that `cofit backup` wrote
+    file: PathBuf,
+}
+
+impl Restore {
+    pub(crate) fn run(self, home: &Path) -> Result<Report> {
+        let (name, home) = (party::restore(&self.file, home)?, home.display().to_string());
+        let text = format!(
+            "Restored the party {name} in {home}.\nNext, start `cofit serve` with this home."
+        );
+        Ok(Report::new(json!({ "name": name, "home": home }), text))
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(clap::Args)]
 pub(crate) struct Serve {
+    /// The form of the log on standard error
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
     /// Stop when standard input closes, as it does when the parent process dies
     #[arg(long, hide = true)]
     supervised: bool,
@@ -90,11 +115,14 @@ pub(crate) struct Serve {
 
 impl Serve {
     pub(crate) fn run(self, home: &Path, json: bool) -> Result<Report> {
-        tracing_subscriber::fmt()
+        let log = tracing_subscriber::fmt()
             .with_writer(std::io::stderr)
             .with_ansi(false)
-            .log_internal_errors(false)
-            .init();
+            .log_internal_errors(false);
+        match self.log_format {
+            LogFormat::Text => log.init(),
+            LogFormat::Json => log.json().flatten_event(true).init(),
+        }
         let stop = if self.supervised {
             party::Stop::OnSignalOrClosedStdin
         } else {

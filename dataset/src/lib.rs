@@ -12,6 +12,7 @@ mod output;
 mod read;
 mod rows;
 mod schema;
+mod select;
 #[cfg(test)]
 mod tests;
 

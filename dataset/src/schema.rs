@@ -47,6 +47,15 @@ impl Label {
         Self { name: name.into(), kind, missing, spellings: Vec::new() }
     }
 
+    /// How many classes there seem to be. Numbers that are not all whole have none.
+    pub fn classes(&self) -> usize {
+        match &self.kind {
+            Kind::Category { levels } => levels.len(),
+            Kind::Number if self.spellings.iter().any(|class| class.0.fract() != 0.0) => 0,
+            Kind::Number => self.spellings.len(),
+        }
+    }
+
     /// A class as the user wrote it, from its value in the matrix. Empty for a missing label.
     pub fn text(&self, value: f64) -> String {
         if value.is_nan() {

@@ -6,9 +6,9 @@ use computing::Engine;
 use crypto::Seed;
 use federation::{Guest, Holder, Host, Link, Message, Session};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::team::Team;
-use crate::{Job, Observer};
+use crate::{Checkpoints, Job, Observer, Use};
 
 /// A party's place in a job.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -32,6 +32,8 @@ pub(crate) struct Context<'a> {
     pub team: &'a Team,
     pub step: &'a str,
     pub observer: &'a dyn Observer,
+    /// None in a job that cannot be resumed.
+    pub checkpoints: Option<&'a dyn Checkpoints>,
 }
 
 impl Context<'_> {
@@ -99,6 +101,11 @@ impl Context<'_> {
     pub(crate) fn on_its_own<T>(&self, work: impl FnOnce(&Context) -> T) -> T {
         let (job, team) = (&self.job.for_one(self.session.me()), &Team::alone());
         work(&Context { job, team, role: Role::Guest, ..self.clone() })
+    }
+
+    /// Call this before the thing is done.
+    pub(crate) fn permit(&self, what: Use) -> Result<()> {
+        self.observer.permit(what).map_err(Error::shared)
     }
 
     pub(crate) fn progress(&self, done: u64, total: u64) {

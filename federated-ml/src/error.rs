@@ -21,6 +21,19 @@ enum Kind {
     Private(&'static str),
     Remote,
     Cancelled,
+    Setback(Setback),
+}
+
+/// A failure that lies not in the job, so that another attempt may succeed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Setback {
+    /// A peer has lost or given up this attempt, as it does when it is restarted.
+    PeerLeft,
+    /// A peer gave no sign of life before the deadline.
+    PeerSilent,
+    /// This party could not use its disk.
+    Storage,
 }
 
 impl Error {
@@ -39,6 +52,10 @@ impl Error {
         Self::private(text, "its part of the job failed")
     }
 
+    pub(crate) fn storage(cause: impl std::fmt::Display) -> Self {
+        Self { text: cause.to_string(), kind: Kind::Setback(Setback::Storage) }
+    }
+
     /// A peer sent something that the protocol does not allow.
     pub(crate) fn breach(peer: &str, sent: &str) -> Self {
         Self::shared(format!("{peer} broke the protocol: it sent {sent}"))
@@ -48,6 +65,7 @@ impl Error {
     pub fn public(&self) -> String {
         match self.kind {
             Kind::Private(public) => format!("{public} (its own operator sees the details)"),
+            Kind::Setback(Setback::Storage) => "it could not use its disk".to_owned(),
             _ => self.text.clone(),
         }
     }
@@ -55,6 +73,11 @@ impl Error {
     /// Whether the job was cancelled, rather than failed.
     pub fn is_cancelled(&self) -> bool {
         self.kind == Kind::Cancelled
+    }
+
+    /// What kind of setback this is, if it is one.
+    pub fn setback(&self) -> Option<Setback> {
+        if let Kind::Setback(setback) = self.kind { Some(setback) } else { None }
     }
 
     /// Whether a peer failed first, and this party only followed.
@@ -68,6 +91,8 @@ impl From<federation::Error> for Error {
         let kind = match error {
             federation::Error::Cancelled => Kind::Cancelled,
             federation::Error::Aborted { .. } => Kind::Remote,
+            federation::Error::Left { .. } => Kind::Setback(Setback::PeerLeft),
+            federation::Error::Silent { .. } => Kind::Setback(Setback::PeerSilent),
             _ => Kind::Shared,
         };
         Self { text: error.to_string(), kind }
@@ -78,6 +103,7 @@ impl From<computing::Error> for Error {
     fn from(error: computing::Error) -> Self {
         match error {
             computing::Error::Cancelled => Self { text: error.to_string(), kind: Kind::Cancelled },
+            computing::Error::DiskFull(_) | computing::Error::Io { .. } => Self::storage(error),
             _ => Self::opaque(error.to_string()),
         }
     }

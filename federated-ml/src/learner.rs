@@ -1,8 +1,8 @@
-//! The loop that every learner runs in: rounds, progress and early stopping.
+//! The loop that every learner runs in: rounds, checkpoints, progress and early stopping.
 //!
 //! With early stopping, the hosts learn when training ends and which round is kept.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use federation::{Guest, Host, message};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -25,6 +25,11 @@ pub(crate) trait Learner {
 
     /// Runs the round with this number, counted from 0.
     fn advance(&mut self, cx: &Context, state: &mut Self::State, round: u32) -> Result<Loss>;
+
+    /// Derives again what the rounds that led to `state` had derived.
+    fn catch_up(&mut self, _cx: &Context, _state: &Self::State) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// The losses after a round, at a party that knows them.
@@ -34,15 +39,16 @@ pub(crate) struct Loss {
     pub validation: Option<f64>,
     /// Every party has found that more rounds would change nothing.
     pub converged: bool,
+    /// For each tree that hosts took part in, how well each could tell the labels.
+    pub exposure: Vec<Vec<f64>>,
 }
 
 /// The losses of every round that was run, those after the one kept included.
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct History {
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub train_loss: Vec<f64>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub validation_loss: Vec<f64>,
+    pub exposure: Vec<Vec<f64>>,
 }
 
 impl History {
@@ -54,7 +60,9 @@ impl History {
     }
 
     pub(crate) fn entries(&self) -> Map<String, Value> {
-        to_json(self).as_object().cloned().unwrap_or_default()
+        let curves = [("train_loss", &self.train_loss), ("validation_loss", &self.validation_loss)];
+        let known = curves.into_iter().filter(|(_, curve)| !curve.is_empty());
+        known.map(|(name, curve)| (name.to_owned(), to_json(curve))).collect()
     }
 }
 
@@ -66,6 +74,15 @@ enum Verdict {
 }
 message!(Verdict: Guest => Host);
 
+/// What is kept after a round, under the number of rounds run.
+#[derive(Serialize, Deserialize)]
+struct Checkpoint<S, H = History> {
+    state: S,
+    history: H,
+    /// Training is over, and this is the state to keep.
+    ended: bool,
+}
+
 /// Advances `state` for up to `rounds` rounds. With `patience`, it stops after that many rounds
 /// without a lower validation loss, and returns the best state.
 pub(crate) fn train<L: Learner>(
@@ -75,10 +92,26 @@ pub(crate) fn train<L: Learner>(
     rounds: u32,
     patience: Option<u32>,
 ) -> Result<(L::State, History)> {
-    let mut history = History::default();
-    let mut recent = VecDeque::new();
-    cx.progress(0, rounds.into());
-    for round in 0..rounds {
+    // The states that early stopping may go back to, the newest first.
+    let (mut recent, reach) = (VecDeque::new(), patience.unwrap_or(0));
+    let (mut history, mut first) = (History::default(), 0);
+    let mut kept = cx.kept::<Checkpoint<L::State>>()?;
+    if let Some(round) = cx.last_in_common(usable(&kept, reach))? {
+        tracing::info!("going on after {} {round}", L::ROUND);
+        let earlier = kept.range(round.saturating_sub(reach)..=round).rev();
+        recent.extend(earlier.map(|(_, checkpoint)| checkpoint.state.clone()));
+        let last = kept.remove(&round).expect("only usable checkpoints are taken");
+        (state, history, first) = (last.state, last.history, round);
+        if last.ended {
+            cx.progress(round.into(), rounds.into());
+            return Ok((state, history));
+        }
+        learner.catch_up(&cx.at("catching up"), &state)?;
+    }
+    drop(kept);
+
+    cx.progress(first.into(), rounds.into());
+    for round in first..rounds {
         let cx = cx.at(format_args!("{} {}", L::ROUND, round + 1));
         let loss = learner.advance(&cx, &mut state, round)?;
         if loss.train.iter().chain(&loss.validation).any(|loss| !loss.is_finite()) {
@@ -98,19 +131,35 @@ pub(crate) fn train<L: Learner>(
             L::ROUND,
             round + 1
         );
-        cx.progress((round + 1).into(), rounds.into());
+        history.exposure.extend(loss.exposure);
 
-        let last = loss.converged || round + 1 == rounds;
-        let Some(patience) = patience else { if last { break } else { continue } };
-        recent.push_front(state.clone());
-        recent.truncate(patience as usize + 1);
-        if let Verdict::Keep(age) = verdict::<L>(&cx, &history, patience, last)? {
-            let best = recent.remove(age as usize);
-            state = best.ok_or_else(|| Error::breach(&cx.job.guest, "a round that was not run"))?;
+        let mut ended = loss.converged || round + 1 == rounds;
+        if let Some(patience) = patience {
+            recent.push_front(state.clone());
+            recent.truncate(patience as usize + 1);
+            if let Verdict::Keep(age) = verdict::<L>(&cx, &history, patience, ended)? {
+                let best = recent.remove(age as usize);
+                let unknown = || Error::breach(&cx.job.guest, "a round that was not run");
+                (state, ended) = (best.ok_or_else(unknown)?, true);
+            }
+        }
+        cx.keep(round + 1, &Checkpoint { state: &state, history: &history, ended })?;
+        // One more is kept than is needed here, since a peer may be a round behind.
+        round.checked_sub(reach + 1).map(|old| cx.forget(old)).transpose()?;
+        cx.progress((round + 1).into(), rounds.into());
+        if ended {
             break;
         }
     }
     Ok((state, history))
+}
+
+/// The checkpoints that have the `reach` rounds before them too.
+fn usable<S>(kept: &BTreeMap<u32, Checkpoint<S>>, reach: u32) -> Vec<u32> {
+    let whole = |&round: &u32| {
+        (round.saturating_sub(reach).max(1)..round).all(|earlier| kept.contains_key(&earlier))
+    };
+    kept.keys().copied().filter(whole).collect()
 }
 
 fn verdict<L: Learner>(

@@ -4,6 +4,7 @@
 //! here knows of HTTP, files or the store.
 
 mod agree;
+mod checkpoint;
 mod context;
 mod descent;
 mod encoding;
@@ -20,6 +21,8 @@ mod pipeline;
 #[cfg(test)]
 mod plain;
 mod psi;
+#[cfg(test)]
+mod resuming;
 mod scores;
 mod secureboost;
 mod split;
@@ -32,7 +35,8 @@ mod tree;
 mod units;
 mod vertical;
 
-pub use error::{Error, Result};
-pub use job::{CONCESSIONS, Demands, Job, job_schema};
+pub use checkpoint::Checkpoints;
+pub use error::{Error, Result, Setback};
+pub use job::{CONCESSIONS, Cost, Demands, Disclosure, Job, Size, job_schema, step_names};
 pub use model::Model;
-pub use pipeline::{Observer, Outcome, Run, check, run};
+pub use pipeline::{Observer, Outcome, Run, Use, check, run};

@@ -8,6 +8,7 @@ use federation::Session;
 use serde_json::Value;
 
 use crate::agree::agree;
+use crate::checkpoint::Checkpoints;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::frame::{Frame, Purpose};
@@ -25,6 +26,21 @@ pub trait Observer: Sync {
     fn commit(&self, step: &str, metrics: &Value) -> std::io::Result<()>;
     /// A step has ended well.
     fn finished(&self, step: &str, metrics: &Value);
+    /// Allows a use of this party's table, and accounts for it durably. All parties hear a refusal.
+    fn permit(&self, what: Use) -> std::result::Result<(), String>;
+}
+
+/// A use of a party's table that its owner may want to limit.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Use {
+    /// The guest tests this many ids against a host's.
+    Ids(u64),
+    /// The job goes on with an intersection of this many ids.
+    Intersection(u64),
+    /// A host scores this many rows with a trained model.
+    ScoredRows(u64),
+    /// A site gives away noisy sums that spend this ε.
+    Epsilon(f64),
 }
 
 /// What one party brings to one attempt at a job.
@@ -43,6 +59,8 @@ pub struct Run<'a> {
     pub model: Option<Model>,
     /// Who hears of progress.
     pub observer: &'a dyn Observer,
+    /// What earlier attempts have left. Either all parties with data keep checkpoints, or none.
+    pub checkpoints: Option<&'a dyn Checkpoints>,
 }
 
 /// What a job leaves with one party.
@@ -88,7 +106,7 @@ pub fn check(job: &Job, me: &str, schema: Option<&Schema>, model: Option<&Model>
 /// Runs this party's role, and blocks until it ends. On an error, the caller tells the peers
 /// [`Error::public`].
 pub fn run(run: Run) -> Result<Outcome> {
-    let Run { id, job, engine, session, data, model, observer } = run;
+    let Run { id, job, engine, session, data, model, observer, checkpoints } = run;
     let me = session.me().to_owned();
     let (secret, mut outcome) =
         (Seed::fresh(), Outcome { rows: 0, outputs: Vec::new(), model: None, dropped: Vec::new() });
@@ -119,7 +137,8 @@ pub fn run(run: Run) -> Result<Outcome> {
     let (role, seed, team) =
         (job.role_of(&me)?, Seed::public(job.seed), &Team::new(seat.and_then(Group::new)));
     let secret = secret.derive("steps");
-    let cx = Context { job, role, engine, session, seed, secret, team, step: "", observer };
+    let cx =
+        Context { job, role, engine, session, seed, secret, team, step: "", observer, checkpoints };
 
     let table = Frame::new(data, if model.is_some() { Purpose::Scored } else { Purpose::Train });
     // Each step's output, with the fitted steps that led to it, for as long as a step needs it.

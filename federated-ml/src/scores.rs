@@ -5,6 +5,7 @@ use dataset::{Cells, Output, Rows, Values};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::Use;
 use crate::context::Context;
 use crate::error::Result;
 use crate::frame::{Frame, Margins, Part, Purpose, Scores};
@@ -19,6 +20,9 @@ pub(crate) fn of_parts(
     score: impl Fn(&Context, &Table<u64, Rows>) -> Result<Option<Table<u64, Margins>>>,
 ) -> Result<Done> {
     let (rows, mut margins) = (frame.rows()?.count(), Vec::new());
+    if target.is_none() && frame.parts[0].purpose == Purpose::Scored {
+        cx.permit(Use::ScoredRows(rows))?;
+    }
     for part in &frame.parts {
         margins.extend(score(&cx.at(part.purpose.name()), &part.rows)?);
     }

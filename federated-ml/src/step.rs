@@ -9,6 +9,7 @@ use crate::context::{Context, Role};
 use crate::error::{Error, Result};
 use crate::frame::Frame;
 use crate::horizontal::{HorizontalBoost, HorizontalKmeans, HorizontalLogistic, HorizontalMlp};
+use crate::job::{Cost, Load, Reveals};
 use crate::vertical::{Linear, Logistic, Poisson};
 use crate::{Job, evaluate::Evaluate, psi::Psi, secureboost::SecureBoost, split::Split};
 
@@ -66,6 +67,10 @@ pub(crate) struct Needs {
     pub dropouts: bool,
     /// For a horizontal learner, the fewest sites in one of its sums.
     pub smallest_sum: Option<usize>,
+    /// The fewest of a host's rows that a leaf, a category or a cluster may show.
+    pub smallest_group: Option<u32>,
+    /// What it spends, if it trains with differential privacy.
+    pub epsilon: Option<f64>,
 }
 
 /// A step that is ready to run.
@@ -73,6 +78,16 @@ pub(crate) trait Step: Send + Sync {
     /// Checks this party's table, before any work.
     fn check(&self, _job: &Job, _role: Role, _schema: &Schema) -> Vec<Error> {
         Vec::new()
+    }
+
+    /// What parties learn of each other, for the text that an approver reads. The job has hosts.
+    fn reveals(&self, _job: &Job) -> Reveals {
+        Vec::new()
+    }
+
+    /// Roughly what it costs, if that is more than reading the rows.
+    fn cost(&self, _job: &Job, _load: &Load) -> Cost {
+        Cost::default()
     }
 
     fn run(&self, cx: &Context, input: Frame) -> Result<Done>;

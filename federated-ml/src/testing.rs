@@ -1,5 +1,7 @@
 //! Runs all parties of a job in memory, on files as a user would give them.
 
+use std::collections::BTreeMap;
+use std::io;
 use std::sync::{Arc, Mutex};
 
 use computing::{Engine, Settings};
@@ -7,7 +9,7 @@ use dataset::{Dataset, ReadOptions};
 use federation::memory::{self, Options, Tapped};
 use serde_json::{Map, Value, json};
 
-use crate::{Error, Job, Model, Observer, Result, Run};
+use crate::{Checkpoints, Error, Job, Model, Observer, Result, Run, Use};
 
 /// The parties' names, in job order.
 pub(crate) const NAMES: [&str; 5] = ["bank", "telco", "shop", "clinic", "school"];
@@ -90,6 +92,8 @@ pub(crate) struct World {
     /// Whether to use the back end that serialises everything and runs each task twice.
     pub serialising: bool,
     pub network: Options,
+    /// One for each party, if they keep checkpoints.
+    pub disks: Vec<Disk>,
 }
 
 impl World {
@@ -158,9 +162,18 @@ impl World {
         let open = if self.serialising { Engine::serialising } else { Engine::temporary };
         let engine = open(self.settings.clone())?.with_cancel(self.network.cancel.clone());
         let (data, model) = (self.read(party, &engine), self.models.get(party).cloned());
-        let metrics = Metrics::default();
-        let outcome =
-            crate::run(Run { id: "job", job, engine, session, data, model, observer: &metrics })?;
+        let disk = self.disks.get(party);
+        let (metrics, checkpoints) = (Metrics(Mutex::default(), disk), disk.map(|disk| disk as _));
+        let outcome = crate::run(Run {
+            id: "job",
+            job,
+            engine,
+            session,
+            data,
+            model,
+            observer: &metrics,
+            checkpoints,
+        })?;
         let text = |(step, output): &(String, dataset::Output)| {
             let mut bytes = Vec::new();
             output.write_csv(&mut bytes).unwrap();
@@ -180,10 +193,53 @@ impl World {
     }
 }
 
+/// What a party keeps across attempts.
 #[derive(Default)]
-struct Metrics(Mutex<Map<String, Value>>);
+pub(crate) struct Disk {
+    pub files: Mutex<BTreeMap<(String, u32), Vec<u8>>>,
+    /// The series and number of a checkpoint that cannot be written, the next time only.
+    pub fault: Mutex<Option<(&'static str, u32)>>,
+    pub permitted: Mutex<Vec<Use>>,
+}
 
-impl Observer for Metrics {
+impl Checkpoints for Disk {
+    fn list(&self, series: &str) -> io::Result<Vec<u32>> {
+        Ok(self
+            .files
+            .lock()
+            .unwrap()
+            .keys()
+            .filter(|key| key.0 == series)
+            .map(|key| key.1)
+            .collect())
+    }
+
+    fn load(&self, series: &str, number: u32) -> Option<Vec<u8>> {
+        self.files.lock().unwrap().get(&(series.into(), number)).cloned()
+    }
+
+    fn save(&self, series: &str, number: u32, bytes: &[u8]) -> io::Result<()> {
+        if self.fault.lock().unwrap().take_if(|at| *at == (series, number)).is_some() {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        self.files.lock().unwrap().insert((series.into(), number), bytes.into());
+        Ok(())
+    }
+
+    fn remove(&self, series: &str, number: u32) -> io::Result<()> {
+        self.files.lock().unwrap().remove(&(series.into(), number));
+        Ok(())
+    }
+}
+
+struct Metrics<'a>(Mutex<Map<String, Value>>, Option<&'a Disk>);
+
+impl Observer for Metrics<'_> {
+    fn permit(&self, what: Use) -> std::result::Result<(), String> {
+        self.1.iter().for_each(|disk| disk.permitted.lock().unwrap().push(what));
+        Ok(())
+    }
+
     fn started(&self, _: &str) {}
 
     fn progress(&self, _: &str, done: u64, total: u64) {

@@ -25,12 +25,21 @@ pub(crate) struct Peer {
     pub certificate: Certificate,
     identity: Arc<Identity>,
     http: reqwest::Client,
+    proxy: Option<String>,
 }
 
 impl Peer {
-    pub(crate) fn new(identity: Arc<Identity>, card: &Card) -> Result<Self> {
-        let (url, certificate) = card.parse()?;
-        let http = reqwest::Client::builder()
+    pub(crate) fn new(
+        identity: Arc<Identity>,
+        card: &Card,
+        renewal: Option<&Card>,
+        proxy: Option<&Url>,
+    ) -> Result<Self> {
+        let (url, mut certificate) = card.parse()?;
+        certificate.renewal = renewal.map(Card::parse).transpose()?.map(|next| Box::new(next.1));
+        let failed =
+            |error| Error::Invalid(format!("cannot make a client for {}: {error}", card.name));
+        let mut http = reqwest::Client::builder()
             .tls_backend_preconfigured(crate::tls::client_config(&identity, &certificate))
             .https_only(true)
             .http1_only()
@@ -38,12 +47,14 @@ impl Peer {
             .redirect(reqwest::redirect::Policy::none())
             .tcp_nodelay(true)
             .connect_timeout(CONNECT_TIMEOUT)
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .build()
-            .map_err(|error| {
-                Error::Invalid(format!("cannot make a client for {}: {error}", card.name))
-            })?;
-        Ok(Peer { name: card.name.clone(), url, certificate, identity, http })
+            .pool_idle_timeout(IDLE_TIMEOUT);
+        if let Some(proxy) = proxy {
+            http = http.proxy(reqwest::Proxy::https(proxy.clone()).map_err(failed)?);
+        }
+        // Its origin has no password, so it can go in errors.
+        let proxy = proxy.map(|proxy| proxy.origin().ascii_serialization());
+        let http = http.build().map_err(failed)?;
+        Ok(Peer { name: card.name.clone(), url, certificate, identity, http, proxy })
     }
 
     /// Posts one frame of a session.
@@ -59,7 +70,9 @@ impl Peer {
     ) -> Result<Vec<u8>> {
         let (me, peer) = (self.identity.name(), &self.name);
         for (owner, certificate) in [(me, &self.identity.certificate), (peer, &self.certificate)] {
-            if let Some(lapse) = certificate.lapse() {
+            if let Some(lapse) = certificate.lapse()
+                && certificate.both().all(|certificate| certificate.lapse().is_some())
+            {
                 return Err(
                     self.unreachable(format!("the certificate of {owner} {lapse}"), renew(owner))
                 );
@@ -91,6 +104,10 @@ impl Peer {
         let version = str::from_utf8(answer).ok().and_then(|text| text.parse::<u32>().ok());
         match (status, version) {
             (StatusCode::FORBIDDEN, _) => self.does_not_know_us(),
+            (StatusCode::TOO_MANY_REQUESTS, _) => self.unreachable(
+                "it is getting more calls from this party than it allows".to_owned(),
+                "try again in a moment".to_owned(),
+            ),
             (StatusCode::UPGRADE_REQUIRED, Some(theirs)) => self.unreachable(
                 format!(
                     "it speaks version {theirs} of the protocol, and {} version {VERSION}",
@@ -124,11 +141,19 @@ impl Peer {
             ),
             Some(rustls::Error::InvalidCertificate(_)) => (
                 format!("the certificate at {url} is not the one on its card"),
-                format!("{check_url}; if {peer} has a new card, add it with `cofit peer add`"),
+                format!(
+                    "{check_url}; if {peer} has a new card, add it with `cofit peer add --replace`"
+                ),
             ),
             Some(other) => {
                 (format!("{url} does not speak TLS as a peer port does ({other})"), check_url)
             }
+            None if let Some(proxy) = &self.proxy => (
+                format!("the connection to {url} through the proxy {proxy} failed ({root})"),
+                format!(
+                    "check `proxy` in party.toml, and that it allows CONNECT; then {check_server}"
+                ),
+            ),
             None if error.is_timeout() => (
                 format!("{url} did not answer in time"),
                 format!("{check_server}, and that no firewall is in the way"),
@@ -158,7 +183,7 @@ impl Peer {
 
 fn renew(party: &str) -> String {
     format!(
-        "check the clocks; if they are right, {party} needs a new certificate, and its peers need its new card"
+        "check the clocks; if they are right, {party} needs a new certificate, and its peers must run `cofit peer add --replace` with its new card"
     )
 }
 

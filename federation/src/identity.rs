@@ -62,6 +62,11 @@ impl Card {
         der.map(|der| hex::encode(Sha256::digest(der))).unwrap_or_default()
     }
 
+    /// When the certificate expires, in seconds since 1970.
+    pub fn expires(&self) -> Result<i64> {
+        Ok(self.parse()?.1.not_after.unix_timestamp())
+    }
+
     /// Checks all but the dates.
     pub(crate) fn parse(&self) -> Result<(Url, Certificate)> {
         if self.format != CARD_FORMAT {
@@ -106,6 +111,8 @@ pub(crate) struct Certificate {
     pub der: CertificateDer<'static>,
     not_before: OffsetDateTime,
     not_after: OffsetDateTime,
+    /// The one that its owner is about to change to. Either proves the owner.
+    pub renewal: Option<Box<Certificate>>,
 }
 
 impl Certificate {
@@ -116,7 +123,16 @@ impl Certificate {
         let validity = x509_parser::parse_x509_certificate(&der).ok()?.1.validity().clone();
         let (not_before, not_after) =
             (validity.not_before.to_datetime(), validity.not_after.to_datetime());
-        Some(Certificate { der, not_before, not_after })
+        Some(Certificate { der, not_before, not_after, renewal: None })
+    }
+
+    /// This certificate, and any renewal.
+    pub(crate) fn both(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(self.renewal.as_deref())
+    }
+
+    pub(crate) fn matching(&self, der: &[u8]) -> Option<&Self> {
+        self.both().find(|certificate| *certificate.der == *der)
     }
 
     /// Why the certificate is not valid now, in words that follow "the certificate".

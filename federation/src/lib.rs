@@ -6,6 +6,7 @@
 mod client;
 mod error;
 mod identity;
+mod limits;
 mod link;
 mod mailbox;
 #[cfg(any(test, feature = "testing"))]
@@ -13,6 +14,7 @@ pub mod memory;
 mod network;
 mod server;
 mod session;
+mod signature;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -20,9 +22,10 @@ mod wire;
 
 pub use error::{Error, Result};
 pub use identity::{Card, Identity, check_name};
+pub use limits::{Gate, IDLE_LIMIT, Throttle};
 pub use link::{Arbiter, Guest, Holder, Host, Link, Message};
-pub use network::{Control, Network};
-pub use session::Session;
+pub use network::{Control, Network, Settings};
+pub use session::{Session, Traffic};
 
 /// Locks `mutex`. No update in this crate is left half done by a panic, so poison means nothing here.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -41,6 +41,8 @@ pub(crate) struct Status {
     /// When it was last seen open.
     pub heard: Option<Instant>,
     pub left: bool,
+    /// The bytes of messages that were taken from it.
+    pub received: u64,
     /// The job can go on without it.
     optional: bool,
     /// Why the last try to reach it failed.
@@ -91,6 +93,7 @@ impl Mailbox {
             format!("a chunk of {} bytes is over the limit of {CHUNK_BYTES}", chunk.bytes.len())
         } else {
             inbox.next_number += 1;
+            inbox.status.received += chunk.bytes.len() as u64;
             inbox.bytes += weight(&chunk);
             inbox.queue.push_back(chunk);
             self.changed.notify_all();

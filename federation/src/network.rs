@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use computing::Cancel;
+use reqwest::Url;
 
 use crate::client::Peer;
 use crate::error::{Error, Result};
@@ -35,6 +36,33 @@ pub trait Control: Send + Sync + 'static {
     fn handle(&self, from: &str, body: &[u8]) -> Vec<u8>;
 }
 
+/// How a party meets its peers.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Settings {
+    /// How long a silent peer is waited for.
+    pub patience: Duration,
+    /// The most connections that the peer port keeps open.
+    pub connections: usize,
+    proxy: Option<Url>,
+}
+
+impl Settings {
+    /// With direct connections.
+    pub fn new(patience: Duration) -> Self {
+        Self { patience, connections: 512, proxy: None }
+    }
+
+    /// Reaches all peers through this HTTP proxy, which passes TLS through.
+    pub fn through(self, proxy: &str) -> Result<Self> {
+        let proxy =
+            Url::parse(proxy).ok().filter(|url| url.scheme() == "http" && url.path() == "/");
+        let unfit =
+            || Error::Invalid("a proxy must look like http://[USER:PASSWORD@]HOST:PORT".into());
+        Ok(Self { proxy: Some(proxy.ok_or_else(unfit)?), ..self })
+    }
+}
+
 /// The peer port, and the clients for pinned peers, all over mutual TLS 1.3.
 ///
 /// Calls and sessions block their thread, so use them outside the runtime's workers.
@@ -48,6 +76,7 @@ struct Inner {
     peers: Mutex<BTreeMap<String, Arc<Peer>>>,
     runtime: tokio::runtime::Handle,
     patience: Duration,
+    proxy: Option<Url>,
     stopped: Cancel,
 }
 
@@ -58,29 +87,44 @@ impl Drop for Inner {
 }
 
 impl Network {
-    /// Starts to serve `listener` on the current tokio runtime. `patience` is how long a silent peer is waited for.
+    /// Starts to serve `listener` on the current tokio runtime.
     pub fn start(
         identity: Identity,
         listener: TcpListener,
         control: Arc<dyn Control>,
-        patience: Duration,
+        settings: Settings,
     ) -> Result<Network> {
+        let Settings { patience, connections, proxy } = settings;
         let runtime = tokio::runtime::Handle::try_current().map_err(|_| {
             Error::Invalid("a network must be started inside a tokio runtime".to_owned())
         })?;
         let port = Arc::new(Port::new(control));
-        let server = port.clone().serve(&identity, listener)?;
+        let server = port.clone().serve(&identity, listener, connections)?;
         let (identity, peers, stopped) = (Arc::new(identity), Mutex::default(), Cancel::default());
-        Ok(Network(Arc::new(Inner { identity, port, server, peers, runtime, patience, stopped })))
+        Ok(Network(Arc::new(Inner {
+            identity,
+            port,
+            server,
+            peers,
+            runtime,
+            patience,
+            proxy,
+            stopped,
+        })))
     }
 
     /// Trusts a card from now on, in place of any earlier card with its name.
     ///
     /// Its dates are checked at each use and not here, so that an expired card does not stop a party from starting.
     pub fn pin(&self, card: Card) -> Result<()> {
-        let Inner { identity, port, peers, .. } = &*self.0;
-        let peer = Peer::new(identity.clone(), &card)?;
-        if peer.certificate.der == identity.certificate.der {
+        self.pin_renewing(card, None)
+    }
+
+    /// [`Network::pin`], which also trusts the certificate of `renewal` under the same name.
+    pub fn pin_renewing(&self, card: Card, renewal: Option<&Card>) -> Result<()> {
+        let Inner { identity, port, peers, proxy, .. } = &*self.0;
+        let peer = Peer::new(identity.clone(), &card, renewal, proxy.as_ref())?;
+        if peer.certificate.matching(&identity.certificate.der).is_some() {
             return Err(Error::Invalid(
                 "this is the party's own card; add the card of the other party".to_owned(),
             ));

@@ -11,12 +11,12 @@ use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::StatusCode;
 use axum::{Extension, Router, routing::post};
-use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls::TlsInfo;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 
 use crate::error::{Error, Result};
 use crate::identity::Identity;
+use crate::limits::{Gate, IDLE_LIMIT, Throttle};
 use crate::lock;
 use crate::mailbox::Mailbox;
 use crate::network::Control;
@@ -26,19 +26,28 @@ use crate::wire::{self, BODY_BYTES, Frame, Reply, SessionId, VERSION};
 /// How many ended sessions are remembered, so that a peer that comes late still learns why they ended.
 const REMEMBERED: usize = 256;
 
+/// The most calls a second from one peer. Frames are held back by the mailboxes instead.
+const CALLS_A_SECOND: u32 = 500;
+
 pub(crate) type Handle = axum_server::Handle<std::net::SocketAddr>;
 
 /// What the routes share.
 pub(crate) struct Port {
     pub pins: Arc<Pins>,
     control: Arc<dyn Control>,
+    calls: Throttle,
     /// The newest first.
     mailboxes: Mutex<VecDeque<(SessionId, Arc<Mailbox>)>>,
 }
 
 impl Port {
     pub(crate) fn new(control: Arc<dyn Control>) -> Self {
-        Port { pins: Arc::default(), control, mailboxes: Mutex::default() }
+        Port {
+            pins: Arc::default(),
+            control,
+            calls: Throttle::new(CALLS_A_SECOND),
+            mailboxes: Mutex::default(),
+        }
     }
 
     /// Serves on the current runtime until the handle is told to shut down.
@@ -46,17 +55,19 @@ impl Port {
         self: Arc<Self>,
         identity: &Identity,
         listener: std::net::TcpListener,
+        connections: usize,
     ) -> Result<Handle> {
         let config =
             RustlsConfig::from_config(Arc::new(tls::server_config(identity, self.pins.clone())));
         let handle = Handle::new();
-        let server = listener
+        let mut server = listener
             .set_nonblocking(true)
             .and_then(|()| axum_server::from_tcp(listener))
             .map_err(|error| Error::Invalid(format!("cannot listen on the peer port: {error}")))?
-            .acceptor(RustlsAcceptor::new(config).acceptor(NoDelayAcceptor::new()))
+            .acceptor(RustlsAcceptor::new(config).acceptor(Gate::new(connections)))
             .http1_only()
             .handle(handle.clone());
+        server.http_builder().http1().header_read_timeout(IDLE_LIMIT);
         let routes = Router::new()
             .route("/federation/{version}/{route}", post(answer))
             .layer(DefaultBodyLimit::max(BODY_BYTES))
@@ -107,6 +118,9 @@ async fn answer(
     };
     if version != VERSION.to_string() {
         return (StatusCode::UPGRADE_REQUIRED, VERSION.to_string().into_bytes());
+    }
+    if route == "call" && !port.calls.allows(&from) {
+        return (StatusCode::TOO_MANY_REQUESTS, Vec::new());
     }
     let work = move || match route.as_str() {
         "hello" => (StatusCode::OK, Vec::new()),

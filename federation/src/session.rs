@@ -67,13 +67,30 @@ struct End {
 struct Lane {
     next_number: Mutex<u64>,
     reading: Mutex<()>,
+    sent: AtomicU64,
+}
+
+/// The bytes of messages between this party and one peer. Without framing, both count the same.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Traffic {
+    /// What the peer has taken.
+    pub sent: u64,
+    /// What this party has taken.
+    pub received: u64,
+}
+
+impl End {
+    fn leave(&self) {
+        if self.parts.mailbox.ending().is_none() {
+            self.parts.transport.end(self.parts.mailbox.end(Ending::Closed));
+        }
+    }
 }
 
 impl Drop for End {
     fn drop(&mut self) {
-        if self.parts.mailbox.ending().is_none() {
-            self.parts.transport.end(self.parts.mailbox.end(Ending::Closed));
-        }
+        self.leave();
     }
 }
 
@@ -111,6 +128,14 @@ impl Session {
         self.end.bytes_sent.load(Ordering::Relaxed)
     }
 
+    /// For each peer, by name.
+    pub fn traffic(&self) -> impl Iterator<Item = (&str, Traffic)> {
+        self.end.lanes.iter().map(|(peer, lane)| {
+            let received = self.end.parts.mailbox.status(peer).received;
+            (peer.as_str(), Traffic { sent: lane.sent.load(Ordering::Relaxed), received })
+        })
+    }
+
     /// What the oldest wait of any clone is for, such as `Candidates from telco, in secureboost/tree 3`.
     pub fn waiting_for(&self) -> Option<String> {
         lock(&self.end.waits).first().cloned()
@@ -119,6 +144,11 @@ impl Session {
     /// From now on, one of these peers that gives up has merely left, and ends no wait for another.
     pub fn expect_dropouts<'a>(&self, peers: impl IntoIterator<Item = &'a str>) {
         peers.into_iter().for_each(|peer| self.end.parts.mailbox.make_optional(peer));
+    }
+
+    /// Leaves this attempt, whatever clones remain. Every wait of a peer for this party ends with [`Error::Left`].
+    pub fn leave(&self) {
+        self.end.leave();
     }
 
     /// Gives up on the job. Every wait of a peer that can be reached ends with [`Error::Aborted`].
@@ -150,6 +180,7 @@ impl Session {
             // A number is spent even if the post fails, since the peer may have taken the chunk all the same.
             *next_number += 1;
             wait.deliver(chunk)?;
+            lane.sent.fetch_add(bytes.len() as u64, Ordering::Relaxed);
         }
         Ok(())
     }

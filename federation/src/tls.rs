@@ -35,8 +35,11 @@ impl Pins {
     /// Pins a certificate, unless another party has it: then that party's name is the error.
     pub(crate) fn insert(&self, name: &str, certificate: Certificate) -> Result<(), String> {
         let mut pins = lock(&self.0);
+        let overlaps = |pinned: &Certificate| {
+            certificate.both().any(|new| pinned.matching(&new.der).is_some())
+        };
         if let Some((other, _)) =
-            pins.iter().find(|(other, pinned)| *other != name && pinned.der == certificate.der)
+            pins.iter().find(|(other, pinned)| *other != name && overlaps(pinned))
         {
             return Err(other.clone());
         }
@@ -50,7 +53,7 @@ impl Pins {
 
     /// The party that this certificate proves.
     pub(crate) fn owner(&self, der: &[u8]) -> Result<String, CertificateError> {
-        match lock(&self.0).iter().find(|(_, pinned)| *pinned.der == *der) {
+        match lock(&self.0).iter().find_map(|(name, pinned)| Some((name, pinned.matching(der)?))) {
             Some((_, pinned)) if pinned.lapse().is_some() => Err(CertificateError::Expired),
             Some((name, _)) => Ok(name.clone()),
             None => Err(CertificateError::ApplicationVerificationFailure),
@@ -129,7 +132,7 @@ impl ClientCertVerifier for Pins {
     signature_checks!();
 }
 
-/// The dates are checked before each request, which covers connections that are already open too.
+/// The dates are also checked before each request, which covers connections that are already open.
 impl ServerCertVerifier for Certificate {
     fn verify_server_cert(
         &self,
@@ -139,7 +142,7 @@ impl ServerCertVerifier for Certificate {
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        if *leaf != self.der {
+        if self.matching(leaf).is_none_or(|shown| shown.lapse().is_some()) {
             return Err(CertificateError::ApplicationVerificationFailure.into());
         }
         Ok(ServerCertVerified::assertion())

@@ -12,7 +12,7 @@ use crate::files;
 const MIB: u64 = 1 << 20;
 const DAY: u64 = 24 * 60 * 60;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Config {
     pub format: u32,
@@ -29,6 +29,14 @@ pub(crate) struct Config {
     pub upload_limit_mb: u64,
     #[serde(default = "Config::default_peer_timeout_seconds")]
     pub peer_timeout_seconds: u64,
+    #[serde(default = "Config::default_max_jobs")]
+    pub max_jobs: usize,
+    #[serde(default = "Config::default_max_connections")]
+    pub max_connections: usize,
+    #[serde(default = "Config::default_requests_per_second")]
+    pub requests_per_second: u32,
+    pub keep_jobs_days: Option<u32>,
+    pub proxy: Option<String>,
 }
 
 impl Config {
@@ -38,6 +46,18 @@ impl Config {
 
     pub(crate) fn default_peer_timeout_seconds() -> u64 {
         60
+    }
+
+    pub(crate) fn default_max_jobs() -> usize {
+        4
+    }
+
+    pub(crate) fn default_max_connections() -> usize {
+        512
+    }
+
+    pub(crate) fn default_requests_per_second() -> u32 {
+        200
     }
 
     pub(crate) fn load(path: &Path) -> Result<Self> {
@@ -71,13 +91,24 @@ impl Config {
             ("memory_mb", self.memory_mb, 1 << 30),
             ("upload_limit_mb", Some(self.upload_limit_mb), 1 << 30),
             ("peer_timeout_seconds", Some(self.peer_timeout_seconds), DAY),
+            ("max_jobs", Some(self.max_jobs as u64), 64),
+            ("max_connections", Some(self.max_connections as u64), 1 << 16),
+            ("requests_per_second", Some(self.requests_per_second.into()), 1_000_000),
+            ("keep_jobs_days", self.keep_jobs_days.map(u64::from), 36_500),
         ];
         for (key, value, most) in ranges {
             if value.is_some_and(|value| !(1..=most).contains(&value)) {
                 return Err(Error::invalid(format!("`{key}` must be from 1 to {most}")));
             }
         }
-        Ok(())
+        self.network().map(drop)
+    }
+
+    pub(crate) fn network(&self) -> Result<federation::Settings> {
+        let mut settings = federation::Settings::new(self.patience());
+        settings.connections = self.max_connections;
+        let Some(proxy) = &self.proxy else { return Ok(settings) };
+        settings.through(proxy).map_err(|error| Error::invalid(format!("`proxy`: {error}")))
     }
 
     /// The address on this party's card, when its peer port is bound to `bound`.

@@ -22,6 +22,7 @@ pub(crate) enum Kind {
     NotFound,
     Conflict,
     TooLarge,
+    TooMany,
     Peer,
     Internal,
     /// A submission that failed its checks, with the id under which it was recorded.

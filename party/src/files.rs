@@ -97,6 +97,29 @@ pub(crate) fn discard(path: &Path) {
     }
 }
 
+pub(crate) fn is_draft(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".tmp"))
+}
+
+/// Removes the drafts that a crash left in a directory.
+pub(crate) fn discard_drafts(directory: &Path) {
+    let paths = list(directory).into_iter().flatten().map(|name| directory.join(name));
+    paths.filter(|path| is_draft(path)).for_each(|path| discard(&path));
+}
+
+/// Takes away any access of others than the owner, as a copy or an editor may have given it.
+pub(crate) fn keep_private(path: &Path) -> Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    let mode =
+        fs::metadata(path).cannot(format_args!("read {}", path.display()))?.permissions().mode();
+    if mode & 0o077 == 0 {
+        return Ok(());
+    }
+    tracing::warn!("others could read {}, and now only its owner can", path.display());
+    let private = fs::Permissions::from_mode(mode & 0o700);
+    fs::set_permissions(path, private).cannot(format_args!("make {} private", path.display()))
+}
+
 /// The names of a directory's entries.
 pub(crate) fn list(directory: &Path) -> Result<Vec<String>> {
     let names = fs::read_dir(directory).and_then(|entries| {

@@ -2,22 +2,21 @@
 
 use std::sync::Arc;
 
-use federated_ml::CONCESSIONS;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::error::{Error, Result};
 use crate::party::{Party, State};
+use crate::policy::{Spent, Terms};
 use crate::store::Record;
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub(crate) struct Grant {
-    pub table: String,
-    /// The guest whose jobs may read the table.
-    pub to: String,
-    /// The options that reveal more, which those jobs may use.
-    pub allow: Vec<String>,
+    #[serde(flatten)]
+    pub terms: Terms,
+    /// By the jobs that ran under this grant, and under those that it replaced.
+    pub spent: Spent,
     #[schema(value_type = String, format = DateTime)]
     pub added: Timestamp,
 }
@@ -31,7 +30,7 @@ impl Record for Grant {
     const KIND: &'static str = "grants";
 
     fn key(&self) -> String {
-        key(&self.table, &self.to)
+        key(&self.terms.table, &self.terms.to)
     }
 }
 
@@ -42,30 +41,23 @@ impl State {
 }
 
 impl Party {
-    /// Replaces any grant for this table and peer.
-    pub(crate) fn add_grant(
-        self: &Arc<Self>,
-        table: String,
-        to: String,
-        allow: Vec<String>,
-    ) -> Result<Grant> {
-        if let Some(unknown) = allow.iter().find(|name| !CONCESSIONS.contains(&name.as_str())) {
-            return Err(Error::invalid(format!(
-                "a grant can allow {}, not {unknown:?}",
-                CONCESSIONS.join(" and ")
-            )));
-        }
+    /// Replaces any grant for this table and peer, and keeps what was spent under it.
+    pub(crate) fn add_grant(self: &Arc<Self>, mut terms: Terms) -> Result<Grant> {
         let mut state = self.state();
-        state.table(&table).and(state.peer(&to)).map_err(Error::invalid)?;
-        if let Some(grant) = state.grant(&table, &to).filter(|grant| grant.allow == allow) {
+        let table = state.peer(&terms.to).and(state.table(&terms.table)).map_err(Error::invalid)?;
+        terms.check(&self.schema(&table.current)?)?;
+        let old = state.grant(&terms.table, &terms.to);
+        if let Some(grant) = old.filter(|grant| grant.terms == terms) {
             return Ok(grant.clone());
         }
-        let grant = Grant { table, to, allow, added: Timestamp::now() };
+        let spent = old.map(|grant| grant.spent).unwrap_or_default();
+        let grant = Grant { terms, spent, added: Timestamp::now() };
         state.grants.put(grant.clone())?;
         self.review_jobs(&mut state);
         Ok(grant)
     }
 
+    /// Cancels the jobs that have started under it.
     pub(crate) fn remove_grant(self: &Arc<Self>, table: &str, to: &str) -> Result<()> {
         let mut state = self.state();
         if state.grant(table, to).is_none() {

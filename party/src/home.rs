@@ -13,14 +13,33 @@ use crate::config::Config;
 use crate::error::{Context, Error, Result};
 use crate::files;
 
-const CONFIG: &str = "party.toml";
+pub(crate) const CONFIG: &str = "party.toml";
 const CARD: &str = "card.json";
 const TOKEN: &str = "operator.token";
 pub(crate) const KEY: &str = "key.pem";
 pub(crate) const CERTIFICATE: &str = "certificate.pem";
 const LOCK: &str = "state/lock";
 const LISTENING: &str = "state/listening.json";
+pub(crate) const STORE: &str = "state/store";
+pub(crate) const AUDIT: &str = "state/audit.log";
+/// The certificate and the key that the next start takes up.
+const NEXT_IDENTITY: &str = "state/next.pem";
 const SHORTEST_TOKEN: usize = 32;
+
+/// What a backup holds besides the records of the store.
+pub(crate) const BACKED_UP: [&str; 11] = [
+    CONFIG,
+    CARD,
+    TOKEN,
+    KEY,
+    CERTIFICATE,
+    NEXT_IDENTITY,
+    AUDIT,
+    "state/schemas",
+    "state/segments/tables",
+    "state/models",
+    "state/jobs",
+];
 
 /// How to set up a new party.
 #[derive(Clone, Debug)]
@@ -109,6 +128,11 @@ pub fn init(home: &Path, init: &Init) -> Result<String> {
         memory_mb: init.memory_mb,
         upload_limit_mb: Config::default_upload_limit_mb(),
         peer_timeout_seconds: Config::default_peer_timeout_seconds(),
+        max_jobs: Config::default_max_jobs(),
+        max_connections: Config::default_max_connections(),
+        requests_per_second: Config::default_requests_per_second(),
+        keep_jobs_days: None,
+        proxy: None,
     };
     config.check()?;
     let url = config.url(config.listen);
@@ -122,15 +146,13 @@ pub fn init(home: &Path, init: &Init) -> Result<String> {
     }
     .map_err(Error::invalid)?;
     identity.card().validate().map_err(Error::invalid)?;
-    let mut token = [0; 32];
-    getrandom::fill(&mut token).cannot("draw a token")?;
 
     // party.toml comes last, so that a home that has one is whole.
     let contents = [
         (KEY, identity.key_pem().to_string()),
         (CERTIFICATE, identity.certificate_pem().to_string()),
         (CARD, card_text(&identity.card())?),
-        (TOKEN, hex::encode(token) + "\n"),
+        (TOKEN, crate::tokens::new_secret()? + "\n"),
         (CONFIG, toml::to_string(&config).cannot("encode the settings")?),
     ];
     if let Some((name, _)) = contents.iter().rfind(|(name, _)| home.join(name).exists()) {
@@ -177,7 +199,7 @@ fn card_text(card: &Card) -> Result<String> {
     Ok(serde_json::to_string_pretty(card).cannot("encode the card")? + "\n")
 }
 
-/// The layout of a home. Below `state/`, paths are made of ULIDs and numbers only.
+/// The layout of a home. Below `state/`, paths are made of ULIDs, numbers and steps' names only.
 #[derive(Clone)]
 pub(crate) struct Home {
     root: PathBuf,
@@ -215,6 +237,25 @@ impl Home {
         Ok(token)
     }
 
+    pub(crate) fn next_identity(&self) -> PathBuf {
+        self.path(NEXT_IDENTITY)
+    }
+
+    /// Takes up the key and the certificate of a rotation, if there was one. A crash repeats this.
+    pub(crate) fn finish_rotation(&self, config: &Config) -> Result<()> {
+        let path = self.next_identity();
+        if !path.exists() {
+            return Ok(());
+        }
+        let both = files::read_text(&path)?;
+        let next = Identity::from_pem(&config.name, &config.url(config.listen), &both, &both)
+            .cannot(format_args!("load {}", path.display()))?;
+        let key = both.strip_prefix(next.certificate_pem()).unwrap_or(&both).trim_start();
+        files::write(&self.path(KEY), key.as_bytes())?;
+        files::write(&self.path(CERTIFICATE), next.certificate_pem().as_bytes())?;
+        std::fs::remove_file(&path).cannot(format_args!("remove {}", path.display()))
+    }
+
     /// Loads the key, and brings `card.json` in line with it and with `url`.
     pub(crate) fn identity(&self, name: &str, url: &str) -> Result<Identity> {
         let certificate = files::read_text(&self.path(CERTIFICATE))?;
@@ -240,9 +281,14 @@ impl Home {
             ))),
             locked => locked.cannot(format_args!("lock {}", path.display())),
         }?;
-        // Whatever is here belongs to an upload that a crash cut short.
+        // Whatever is here belongs to an upload or a backup that a crash cut short.
         files::discard(&self.uploads());
-        for directory in [self.uploads(), self.schemas(), self.models(), self.path("state/jobs")] {
+        for secret in [KEY, TOKEN, "state"] {
+            files::keep_private(&self.path(secret))?;
+        }
+        for directory in
+            [self.uploads(), self.schemas(), self.models(), self.jobs(), self.checkpoints()]
+        {
             files::create_private_directory(&directory)?;
         }
         Ok(file)
@@ -278,8 +324,20 @@ impl Home {
         self.models().join(id.to_string())
     }
 
+    pub(crate) fn jobs(&self) -> PathBuf {
+        self.path("state/jobs")
+    }
+
     pub(crate) fn job(&self, id: Ulid) -> JobFiles {
-        JobFiles(self.path("state/jobs").join(id.to_string()))
+        JobFiles(self.jobs().join(id.to_string()))
+    }
+
+    pub(crate) fn checkpoints(&self) -> PathBuf {
+        self.path("state/checkpoints")
+    }
+
+    pub(crate) fn checkpoints_of(&self, job: Ulid) -> PathBuf {
+        self.checkpoints().join(job.to_string())
     }
 }
 
@@ -293,6 +351,10 @@ impl JobFiles {
 
     pub(crate) fn definition(&self) -> PathBuf {
         self.0.join("definition.json")
+    }
+
+    pub(crate) fn consent(&self) -> PathBuf {
+        self.0.join("consent.json")
     }
 
     pub(crate) fn metrics(&self) -> PathBuf {

@@ -1,25 +1,32 @@
 //! The server that each organisation runs.
 //!
-//! [`init`] makes a home directory, [`serve`] runs the party that lives in it, and [`access`]
-//! tells a program on the same machine how to reach that party's REST API.
+//! [`init`] or [`restore`] makes a home directory, [`serve`] runs the party that lives in it, and
+//! [`access`] tells a program on the same machine how to reach that party's REST API.
 
+mod audit;
+mod backup;
 mod config;
 mod error;
 mod files;
 mod grants;
 mod home;
 mod jobs;
+mod meters;
 mod models;
 mod party;
 mod peers;
+mod policy;
 mod protocol;
 mod rest;
+mod rotation;
 mod server;
 mod store;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod tokens;
 
+pub use backup::restore;
 pub use error::{Error, Result};
 pub use home::{Access, Init, Listening, access, init};
 pub use server::{Stop, serve};

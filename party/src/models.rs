@@ -88,7 +88,7 @@ impl Party {
                 "another model has the id {id}; remove it first, if this one is to replace it"
             )));
         }
-        if let Some(job) = state.unfinished_jobs().find(|job| job.id == id) {
+        if let Some(job) = state.open_jobs().find(|job| job.id == id) {
             return Err(job.still_uses("that id"));
         }
         files::write(&self.home.model(id), text.as_bytes())?;
@@ -100,7 +100,7 @@ impl Party {
     pub(crate) fn remove_model(&self, id: &str) -> Result<()> {
         let mut state = self.state();
         let path = self.home.model(state.model(id)?.id);
-        if let Some(job) = state.unfinished_jobs().find(|job| job.model.as_deref() == Some(id)) {
+        if let Some(job) = state.open_jobs().find(|job| job.model.as_deref() == Some(id)) {
             return Err(job.still_uses(format_args!("model {id}")));
         }
         state.models.remove(id)?;

@@ -6,23 +6,26 @@
 use std::collections::{HashMap, HashSet};
 use std::net::TcpListener;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use computing::Engine;
-use federation::{Card, Network};
+use federation::{Card, Identity, Network};
 use tokio::sync::watch;
 use ulid::Ulid;
 
+use crate::audit::{Audit, PeerHead};
 use crate::config::Config;
 use crate::error::{Context, Result};
 use crate::grants::Grant;
-use crate::home::Home;
+use crate::home::{self, Home};
 use crate::jobs::{JobRecord, Work};
+use crate::meters::Meters;
 use crate::models::ModelRecord;
 use crate::peers::Peer;
 use crate::protocol::Door;
-use crate::store::{self, Records};
+use crate::store::{self, Record, Records};
 use crate::tables::TableRecord;
+use crate::tokens::Tokens;
 
 /// How long a stopping server waits for its jobs to wind down and for its peers to hear of it.
 const FAREWELL: Duration = Duration::from_secs(3);
@@ -30,7 +33,14 @@ const FAREWELL: Duration = Duration::from_secs(3);
 pub(crate) struct Party {
     pub home: Home,
     pub config: Config,
+    pub identity: Identity,
     pub card: Card,
+    /// The one that the next start takes up. Held while peers are told of certificates.
+    pub next_card: Mutex<Option<Card>>,
+    pub db: sled::Db,
+    pub audit: Audit,
+    pub tokens: Tokens,
+    pub meters: Meters,
     pub version: &'static str,
     pub engine: Engine,
     pub network: Network,
@@ -51,6 +61,10 @@ pub(crate) struct State {
     pub peers: Records<Peer>,
     pub grants: Records<Grant>,
     pub jobs: Records<JobRecord>,
+    pub heads: Records<PeerHead>,
+    pub own_cards: Records<Card>,
+    /// When news last passed between this party and each peer.
+    pub contact: HashMap<String, Instant>,
     /// The jobs whose thread is alive.
     pub working: HashMap<Ulid, Work>,
     /// The peers to whom a thread is carrying news.
@@ -63,19 +77,23 @@ impl Party {
     pub(crate) fn open(
         home: Home,
         config: Config,
+        operator_token: &str,
         listener: TcpListener,
         version: &'static str,
     ) -> Result<Arc<Self>> {
         let url = config.url(listener.local_addr().cannot("read the peer port")?);
         let identity = home.identity(&config.name, &url)?;
         let card = identity.card();
-        let db = store::open(&home.path("state/store"))?;
+        let db = store::open(&home.path(home::STORE))?;
         let state = State {
             tables: Records::open(&db)?,
             models: Records::open(&db)?,
             peers: Records::open(&db)?,
             grants: Records::open(&db)?,
             jobs: Records::open(&db)?,
+            heads: Records::open(&db)?,
+            own_cards: Records::open(&db)?,
+            contact: HashMap::new(),
             working: HashMap::new(),
             couriers: HashSet::new(),
             stopping: false,
@@ -84,12 +102,18 @@ impl Party {
         let engine = Engine::open(&home.path("state/segments"), catalogue, config.engine())
             .cannot("open the stored tables")?;
         let door = Arc::new(Door::default());
-        let network = Network::start(identity, listener, door.clone(), config.patience())
+        let network = Network::start(identity.clone(), listener, door.clone(), config.network()?)
             .cannot("open the peer port")?;
         let party = Arc::new(Self {
+            audit: Audit::open(home.path(home::AUDIT), &db)?,
+            tokens: Tokens::open(&db, operator_token)?,
+            meters: Meters::default(),
+            db,
             home,
             config,
+            identity,
             card,
+            next_card: Mutex::default(),
             version,
             engine,
             network,
@@ -107,19 +131,27 @@ impl Party {
         let mut state = self.state();
         self.sweep_tables(&state)?;
         self.sweep_models(&state)?;
+        self.sweep_jobs(&state)?;
         for peer in state.peers.iter() {
             // One unusable card must not keep the server from starting.
-            if let Err(error) = self.network.pin(peer.card.clone()) {
+            if let Err(error) = self.network.pin_renewing(peer.card.clone(), peer.renewal.as_ref())
+            {
                 tracing::warn!("cannot use the card of {}: {error}", peer.card.name);
             }
+        }
+        if state.own_cards.get(&self.card.fingerprint()).is_none() {
+            state.own_cards.put(self.card.clone())?;
+        }
+        if state.own_cards.iter().count() > 1 {
+            self.retire_old_certificates(state.peers.iter().map(Record::key).collect())?;
         }
         self.interrupt_jobs(&mut state, "the server died while the job was running");
         self.review_jobs(&mut state);
         self.send_news(&mut state);
-        Ok(())
+        self.start_clock()
     }
 
-    /// Fails the running jobs, tells their peers, and closes the peer port.
+    /// Interrupts the running jobs, tells their peers, and closes the peer port.
     pub(crate) fn stop(self: &Arc<Self>) {
         let mut state = self.state();
         state.stopping = true;

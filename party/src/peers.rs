@@ -14,7 +14,15 @@ use crate::store::Record;
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Peer {
     pub card: Card,
+    /// With the certificate that the peer has said it will change to.
+    pub renewal: Option<Card>,
     pub added: Timestamp,
+}
+
+impl Peer {
+    pub(crate) fn cards(&self) -> impl Iterator<Item = &Card> {
+        [&self.card].into_iter().chain(&self.renewal)
+    }
 }
 
 impl Record for Peer {
@@ -36,8 +44,9 @@ impl State {
 }
 
 impl Party {
-    /// Pins a card, or takes a new URL from one that is pinned already.
-    pub(crate) fn add_peer(&self, card: Card) -> Result<Peer> {
+    /// Pins a card, or takes a new URL from one that is pinned already. `replace` lets a new
+    /// certificate take the place of a peer's, with its grants.
+    pub(crate) fn add_peer(&self, card: Card, replace: bool) -> Result<Peer> {
         card.validate().map_err(Error::invalid)?;
         let (name, fingerprint) = (&card.name, card.fingerprint());
         if name == self.name() || fingerprint == self.card.fingerprint() {
@@ -50,21 +59,23 @@ impl Party {
         let mut state = self.state();
         let old = state.peers.get(name).cloned();
         // Grants are given to a name, so a name must not pass quietly to another key.
-        if old.as_ref().is_some_and(|old| old.card.fingerprint() != fingerprint) {
+        let knows = |old: &Peer| old.cards().any(|card| card.fingerprint() == fingerprint);
+        if !replace && old.as_ref().is_some_and(|old| !knows(old)) {
             return Err(Error::conflict(format!(
-                "{name} is known by another certificate; if it has a new one, \
-                 run `cofit peer remove {name}` first, which also removes its grants"
+                "{name} is known by another certificate; if it has a new one, confirm the \
+                 fingerprint {fingerprint} with someone there, and add the card with --replace"
             )));
         }
-        let twin = |peer: &&Peer| peer.card.name != *name && peer.card.fingerprint() == fingerprint;
+        let twin = |peer: &&Peer| peer.card.name != *name && knows(peer);
         if let Some(twin) = state.peers.iter().find(twin) {
             let twin = &twin.card.name;
             return Err(Error::conflict(format!("this certificate is pinned already, as {twin}")));
         }
-        let added = old.map_or_else(Timestamp::now, |old| old.added);
-        let peer = Peer { card: card.clone(), added };
+        let added = old.as_ref().map_or_else(Timestamp::now, |old| old.added);
+        let same = old.filter(|old| !replace && old.card.fingerprint() == fingerprint);
+        let peer = Peer { card: card.clone(), renewal: same.and_then(|old| old.renewal), added };
         state.peers.put(peer.clone())?;
-        self.network.pin(card).map_err(Error::invalid)?;
+        self.network.pin_renewing(card, peer.renewal.as_ref()).map_err(Error::invalid)?;
         self.wake.notify_all();
         Ok(peer)
     }
@@ -87,9 +98,8 @@ impl Party {
     /// Removes a peer's grants and cancels its unfinished jobs, whose ids it returns.
     fn disown(self: &Arc<Self>, state: &mut State, name: &str) -> Result<Vec<ulid::Ulid>> {
         state.peer(name)?;
-        state.grants.remove_where(|grant| grant.to == name)?;
-        let shared =
-            state.unfinished_jobs().filter(|job| job.partners().iter().any(|peer| peer == name));
+        state.grants.remove_where(|grant| grant.terms.to == name)?;
+        let shared = state.open_jobs().filter(|job| job.partners().iter().any(|peer| peer == name));
         let ids: Vec<_> = shared.map(|job| job.id).collect();
         for &id in &ids {
             let why = Why::open(format!("an operator removed the peer {name}"));

@@ -4,6 +4,7 @@
 //! must never change, so that any two releases can name their disagreement.
 
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -11,8 +12,12 @@ use serde_json::{Value, json};
 use ulid::Ulid;
 
 use crate::error::{Error, Kind, Result, printable};
-use crate::jobs::News;
+use crate::jobs::{Letter, News};
 use crate::party::Party;
+
+/// A call that fails is made again after each of these pauses, while that is quick.
+const PAUSES_MS: [u64; 6] = [5, 10, 20, 40, 80, 160];
+const QUICK: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize)]
 struct Envelope {
@@ -20,6 +25,7 @@ struct Envelope {
     body: Value,
 }
 
+/// Each does no harm if it is repeated.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Request {
@@ -29,8 +35,14 @@ pub(crate) enum Request {
     CallBack,
     /// From the guest to a host. Answered with a [`Verdict`].
     Propose { id: String, job: String },
-    /// Answered with the peer's own [`News`], or with none if it has no such job with the caller.
-    News { id: Ulid, news: News },
+    /// From the guest in a dry run. Answered with a `Rehearsal`.
+    Rehearse { job: String },
+    /// Answered with the peer's own [`Letter`], or with none if it has no such job with the caller.
+    News { id: Ulid, letter: Letter },
+    /// Answered with the caller's signed audit heads that the peer holds.
+    AuditHeads,
+    /// The caller's certificates, in PEM. Answered with whether the peer now trusts just those.
+    Certificates { current: String, next: Option<String> },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,7 +67,17 @@ impl Party {
         peer: &str,
         request: &Request,
     ) -> Result<T, CallError> {
-        let answer = self.network.call(peer, self.seal(request)).map_err(CallError::Unreachable)?;
+        let (began, mut pauses) = (Instant::now(), PAUSES_MS.into_iter());
+        let answer = loop {
+            match (self.network.call(peer, self.seal(request)), pauses.next()) {
+                (Err(federation::Error::Unreachable { .. }), Some(pause))
+                    if began.elapsed() < QUICK =>
+                {
+                    std::thread::sleep(Duration::from_millis(pause));
+                }
+                (answer, _) => break answer.map_err(CallError::Unreachable)?,
+            }
+        };
         let garbled =
             |_| CallError::Incompatible(format!("{peer} gave an answer that makes no sense"));
         let Envelope { version, body } = serde_json::from_slice(&answer).map_err(garbled)?;
@@ -68,6 +90,26 @@ impl Party {
             )));
         }
         serde_json::from_value(body).map_err(garbled)
+    }
+
+    /// Calls all `peers` at once.
+    pub(crate) fn ask_all<T: DeserializeOwned + Send>(
+        &self,
+        peers: Vec<String>,
+        request: &Request,
+    ) -> Vec<(String, Result<T, String>)> {
+        let answers: Vec<_> = std::thread::scope(|scope| {
+            let ask = |peer: &String| {
+                self.state().peer(peer).map_err(|error| error.to_string())?;
+                let peer = peer.clone();
+                let call = move || self.call(&peer, request).map_err(|error| error.to_string());
+                std::thread::Builder::new().spawn_scoped(scope, call).map_err(|e| e.to_string())
+            };
+            let calls: Vec<_> = peers.iter().map(ask).collect();
+            let broken = |_| Err("an internal error in the call".to_owned());
+            calls.into_iter().map(|call| call?.join().unwrap_or_else(broken)).collect()
+        });
+        peers.into_iter().zip(answers).collect()
     }
 
     /// Checks that each party can call the other, and that they run the same version.
@@ -98,7 +140,12 @@ impl Party {
             Some(Request::Hello) => self.seal(&()),
             Some(Request::CallBack) => self.seal(&self.call_back(from)),
             Some(Request::Propose { id, job }) => self.seal(&self.consider(from, &id, &job)),
-            Some(Request::News { id, news }) => self.seal(&self.swap_news(from, id, news)),
+            Some(Request::Rehearse { job }) => self.seal(&self.rehearse(from, &job)),
+            Some(Request::News { id, letter }) => self.seal(&self.swap_news(from, id, letter)),
+            Some(Request::AuditHeads) => self.seal(&self.heads_of(from)),
+            Some(Request::Certificates { current, next }) => {
+                self.seal(&self.hear_certificates(from, current, next))
+            }
             None => {
                 tracing::warn!("{from} called with another version of cofit, or made no sense");
                 self.seal(&"not understood")

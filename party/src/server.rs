@@ -7,8 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use axum::Router;
-use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
+use federation::{Gate, IDLE_LIMIT};
 use tokio::runtime::Runtime;
 use tokio::sync::Notify;
 
@@ -117,6 +117,7 @@ impl Server {
         let config = home.config()?;
         let token = home.token()?;
         let claim = home.claim()?;
+        home.finish_rotation(&config)?;
         let peer_port = bind(config.listen, "listen")?;
         let api_port = bind(config.api, "api")?;
 
@@ -131,7 +132,7 @@ impl Server {
             config.api_uses_tls().then(|| handle.block_on(tls(&home, &config))).transpose()?;
 
         let inside = handle.enter();
-        let party = Serving(Party::open(home.clone(), config, peer_port, version)?);
+        let party = Serving(Party::open(home.clone(), config, &token, peer_port, version)?);
         let api_url = url_of(&api_port, tls.is_some())?;
         let (mut local_url, mut ports) = (api_url.clone(), vec![(api_port, tls.clone())]);
         if tls.is_some() {
@@ -144,9 +145,9 @@ impl Server {
         let listening = Listening { name: card.name.clone(), peer_url: card.url.clone(), api_url };
         // This comes first, so that the command line works as soon as /healthz answers.
         let announcement = home.announce(listening.clone(), local_url)?;
-        let router = rest::router(party.0.clone(), &token);
+        let router = rest::router(party.0.clone());
         for (port, tls) in ports {
-            answer(port, router.clone(), tls)?;
+            answer(port, router.clone(), tls, Gate::new(party.0.config.max_connections))?;
         }
         drop(inside);
         Ok(Self {
@@ -196,16 +197,23 @@ fn url_of(listener: &TcpListener, tls: bool) -> Result<String> {
 }
 
 /// Serves the API on `listener` for as long as the runtime lives.
-fn answer(listener: TcpListener, router: Router, tls: Option<RustlsConfig>) -> Result<()> {
-    let server = axum_server::from_tcp(listener).cannot("open the operator port")?;
+fn answer(
+    listener: TcpListener,
+    router: Router,
+    tls: Option<RustlsConfig>,
+    gate: Gate,
+) -> Result<()> {
+    let mut server = axum_server::from_tcp(listener).cannot("open the operator port")?;
+    server.http_builder().http1().header_read_timeout(IDLE_LIMIT);
+    let server = server.first_request_timeout(IDLE_LIMIT);
     let service = router.into_make_service();
     tokio::spawn(async move {
         let served = match tls {
             Some(tls) => {
-                let acceptor = RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor);
+                let acceptor = RustlsAcceptor::new(tls).acceptor(gate);
                 server.acceptor(acceptor).serve(service).await
             }
-            None => server.acceptor(NoDelayAcceptor).serve(service).await,
+            None => server.acceptor(gate).serve(service).await,
         };
         if let Err(error) = served {
             tracing::error!("the operator port closed: {error}");

@@ -65,7 +65,8 @@ impl State {
     }
 
     fn needs_table(&self, storage: Ulid) -> bool {
-        let pinned = self.unfinished_jobs().filter_map(|job| job.table.as_ref());
+        let pinned =
+            self.jobs.iter().filter(|job| job.may_run()).filter_map(|job| job.table.as_ref());
         let current = self.tables.iter().map(|table| &table.current);
         current.chain(pinned).any(|table| table.storage == storage)
     }
@@ -125,10 +126,10 @@ impl Party {
     pub(crate) fn remove_table(&self, name: &str) -> Result<()> {
         let mut state = self.state();
         let storage = state.table(name)?.current.storage;
-        if let Some(job) = state.unfinished_jobs().find(|job| job.table_name() == Some(name)) {
+        if let Some(job) = state.open_jobs().find(|job| job.table_name() == Some(name)) {
             return Err(job.still_uses(format_args!("table {name:?}")));
         }
-        state.grants.remove_where(|grant| grant.table == name)?;
+        state.grants.remove_where(|grant| grant.terms.table == name)?;
         state.tables.remove(name)?;
         self.release_table(&state, storage);
         Ok(())
@@ -138,7 +139,7 @@ impl Party {
         files::load(&self.home.schema(table.storage))
     }
 
-    /// Frees a version, unless it is the current one or an unfinished job was checked against it.
+    /// Frees a version, unless it is the current one or a job that may still run was checked against it.
     pub(crate) fn release_table(&self, state: &State, storage: Ulid) {
         if state.needs_table(storage) {
             return;

@@ -154,7 +154,10 @@ impl Fleet {
         job.data.values_mut().for_each(|table| *table = TABLE.to_owned());
         let hosts = || self.parties.iter().filter(|party| job.hosts.contains(&party.name));
         for host in hosts() {
-            host.client.grant(TABLE, &guest.name, &job.demands().concessions)?;
+            let allow = job.demands().concessions;
+            let terms =
+                json!({ "table": TABLE, "to": guest.name, "allow": allow, "min_leaf_rows": 1 });
+            host.client.grant(terms)?;
         }
         let submitted = guest
             .client

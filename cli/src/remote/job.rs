@@ -1,8 +1,10 @@
 //! `cofit job`.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use indicatif::{DecimalBytes, HumanDuration};
 use serde_json::{Value, json};
 
 use crate::client::Client;
@@ -18,10 +20,13 @@ pub(crate) enum Command {
         /// Follow the job to its end, and fail if it does not succeed
         #[arg(long)]
         wait: bool,
+        /// Only have every party check it, and estimate its time and traffic
+        #[arg(long, conflicts_with = "wait")]
+        dry_run: bool,
     },
     /// List the jobs, newest first
     List,
-    /// Show a job's status, steps and metrics
+    /// Show a job's status, steps and metrics, what it reads, and what each party learns
     Show(Id),
     /// Print this party's log of a job
     Logs(Id),
@@ -36,11 +41,27 @@ pub(crate) enum Command {
         out: Option<PathBuf>,
     },
     /// Let a waiting job use this party's table
-    Approve(Id),
+    Approve {
+        /// The job's id
+        id: String,
+        /// The digest that `cofit job show` gave; anything else is then refused
+        #[arg(long)]
+        digest: Option<String>,
+    },
     /// Refuse a waiting job
     Reject(Stop),
     /// Stop a job at every party
     Cancel(Stop),
+    /// Go on with a job that failed because a peer or a disk did
+    Resume {
+        /// The job's id
+        id: String,
+        /// Follow the job to its end, and fail if it does not succeed
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Remove a job that has ended, with its log, metrics and outputs; its model stays
+    Remove(Id),
 }
 
 #[derive(clap::Args)]
@@ -60,22 +81,24 @@ pub(crate) struct Stop {
 
 impl Command {
     pub(crate) fn run(self, client: &Client, json: bool) -> Result<Report> {
-        let act = |action, id: &str, reason: Option<String>, done| {
-            let query = reason.map(|reason| ("reason", reason));
+        let act = |action, id: &str, (key, value): (_, Option<String>), done| {
+            let query = value.map(|value| (key, value));
             Ok(Report::new(
                 client.act(&["jobs", id, action], query.as_slice())?,
                 format!("{done} job {id}."),
             ))
         };
         match self {
-            Command::Submit { file, wait } => submit(client, &file, wait),
+            Command::Submit { file, dry_run: true, .. } => dry_run(client, &file),
+            Command::Submit { file, wait, .. } => submit(client, &file, wait),
             Command::List => super::list(
                 client,
                 "jobs",
                 &["id", "name", "status", "guest", "hosts", "submitted"],
             ),
             Command::Show(Id { id }) => {
-                let job = client.get(&["jobs", &id])?;
+                let mut job = client.get(&["jobs", &id])?;
+                job["consent"] = client.get(&["jobs", &id, "consent"])?;
                 let text = describe(&job);
                 Ok(Report::new(job, text))
             }
@@ -88,9 +111,21 @@ impl Command {
                 let format = out.as_deref().map_or(Ok("csv"), crate::outputs::format_of)?;
                 super::save(client.output(&id, &step, format)?, out.as_deref(), json)
             }
-            Command::Approve(Id { id }) => act("approve", &id, None, "Approved"),
-            Command::Reject(Stop { id, reason }) => act("reject", &id, reason, "Rejected"),
-            Command::Cancel(Stop { id, reason }) => act("cancel", &id, reason, "Cancelled"),
+            Command::Approve { id, digest } => act("approve", &id, ("digest", digest), "Approved"),
+            Command::Reject(Stop { id, reason }) => {
+                act("reject", &id, ("reason", reason), "Rejected")
+            }
+            Command::Cancel(Stop { id, reason }) => {
+                act("cancel", &id, ("reason", reason), "Cancelled")
+            }
+            Command::Resume { id, wait } => {
+                let resumed = act("resume", &id, ("", None), "Resumed")?;
+                if wait { await_end(client, &id) } else { Ok(resumed) }
+            }
+            Command::Remove(Id { id }) => {
+                client.delete(&["jobs", &id])?;
+                Ok(Report::new(json!({ "removed": id }), format!("Removed job {id}.")))
+            }
         }
     }
 }
@@ -103,7 +138,11 @@ fn submit(client: &Client, file: &Path, wait: bool) -> Result<Report> {
         return Ok(Report::new(job, id));
     }
     console::note(&format!("Submitted job {id}. It goes on even if you stop waiting."));
-    let job = progress::follow(client, &id, || Ok(()))?;
+    await_end(client, &id)
+}
+
+fn await_end(client: &Client, id: &str) -> Result<Report> {
+    let job = progress::follow(client, id, || Ok(()))?;
     if job["status"] != "succeeded" {
         let ended = if job["status"] == "cancelled" { "was cancelled" } else { "failed" };
         return Err(Failure {
@@ -115,6 +154,34 @@ fn submit(client: &Client, file: &Path, wait: bool) -> Result<Report> {
     let about = super::describe(&job, &["id", "status", "rows", "model", "outputs"]);
     let text = results::paragraphs([about, results::render(&job["metrics"])]);
     Ok(Report::new(job, text))
+}
+
+fn dry_run(client: &Client, file: &Path) -> Result<Report> {
+    let result = client.post_job(&["jobs", "dry-run"], files::read_text(file)?)?;
+    let mut lines = vec![
+        "Every party can be reached, and has checked the job. Nothing was submitted.".to_owned(),
+    ];
+    for host in items(&result["needs_approval"]) {
+        let (party, why) = (show(&host["party"]), console::clean_line(&show(&host["message"])));
+        lines.push(format!("It would wait for approval at {party}, since {why}."));
+    }
+    lines.extend(items(&result["cautions"]).iter().map(|text| format!("Caution: {}.", show(text))));
+    let estimate = &result["estimate"];
+    let time = |key: &str| {
+        let seconds = estimate[key].as_f64().unwrap_or(0.0).clamp(1.0, 1e9);
+        HumanDuration(Duration::from_secs_f64(seconds))
+    };
+    lines.push(format!(
+        "Rough estimate: {} on a fast link, {} of CPU time in all, and {} of traffic.",
+        time("seconds"),
+        time("cpu_seconds"),
+        DecimalBytes(estimate["bytes"].as_u64().unwrap_or(0))
+    ));
+    if !items(&estimate["assumed"]).is_empty() {
+        let hosts = show(&estimate["assumed"]);
+        lines.push(format!("That takes the table at {hosts} to be the size of this party's."));
+    }
+    Ok(Report::new(result, lines.join("\n")))
 }
 
 fn last_output(client: &Client, id: &str) -> Result<String> {
@@ -154,5 +221,11 @@ fn describe(job: &Value) -> String {
         &["step", "state", "progress", "with"],
         items(&job["steps"]).iter().enumerate().map(step),
     );
-    results::paragraphs([about, reason, steps, results::render(&job["metrics"])])
+    results::paragraphs([
+        about,
+        reason,
+        show(&job["consent"]["text"]),
+        steps,
+        results::render(&job["metrics"]),
+    ])
 }

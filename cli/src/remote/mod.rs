@@ -1,10 +1,13 @@
 //! The commands that talk to a party's running server.
 
+pub(crate) mod audit;
 pub(crate) mod data;
 pub(crate) mod grant;
 pub(crate) mod job;
 pub(crate) mod model;
 pub(crate) mod peer;
+pub(crate) mod token;
+pub(crate) mod upkeep;
 
 use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::path::Path;
@@ -39,9 +42,10 @@ fn describe(item: &Value, fields: &[&str]) -> String {
 fn field(item: &Value, name: &str) -> String {
     let text = show(&item[name]);
     match (name, text.split_once('.')) {
-        ("added" | "submitted" | "started" | "finished", Some((whole, part)))
-            if part.ends_with('Z') =>
-        {
+        (
+            "added" | "submitted" | "started" | "finished" | "expires" | "time",
+            Some((whole, part)),
+        ) if part.ends_with('Z') => {
             format!("{whole}Z")
         }
         _ => text,

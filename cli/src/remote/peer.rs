@@ -15,6 +15,9 @@ pub(crate) enum Command {
     Add {
         /// The card.json from that party's home
         card: PathBuf,
+        /// Take a new certificate for a known peer, which keeps its grants
+        #[arg(long)]
+        replace: bool,
     },
     /// List the trusted parties
     List,
@@ -33,9 +36,9 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self, client: &Client) -> Result<Report> {
         match self {
-            Command::Add { card } => {
+            Command::Add { card, replace } => {
                 let peer = client
-                    .post(&["peers"], files::read_text(&card)?)
+                    .add_peer(files::read_text(&card)?, replace)
                     .context(card.display().to_string())?;
                 let [name, url, fingerprint] =
                     ["name", "url", "fingerprint"].map(|key| show(&peer[key]));
@@ -44,7 +47,9 @@ impl Command {
                 );
                 Ok(Report::new(peer, text))
             }
-            Command::List => super::list(client, "peers", &["name", "url", "fingerprint"]),
+            Command::List => {
+                super::list(client, "peers", &["name", "url", "fingerprint", "expires"])
+            }
             Command::Check { name: Some(name) } => check(client, &[name]),
             Command::Check { name: None } => {
                 let peers = client.get(&["peers"])?;

@@ -1,4 +1,4 @@
-//! Picking and stacking rows, with all their metadata.
+//! Picking rows or columns, and stacking rows, with all their metadata.
 
 use computing::Column;
 
@@ -14,6 +14,27 @@ impl Matrix {
             }
             None => Ok(self.take(rows)),
         }
+    }
+
+    /// The given columns, which must be in rising order, with all row metadata.
+    pub(crate) fn select(&self, columns: &[u32]) -> Self {
+        let mut parts = Parts::without_rows(columns.len(), self.is_sparse(), 0);
+        for row in 0..self.rows() {
+            let Some(index) = &mut parts.sparse else {
+                let cell = |&column: &u32| self.get(row, column as usize).unwrap_or(f64::NAN);
+                parts.values.extend(columns.iter().map(cell));
+                continue;
+            };
+            let (stored, values) = self.stored(row);
+            for (column, &value) in stored.into_iter().flatten().zip(values) {
+                if let Ok(at) = columns.binary_search(column) {
+                    index.columns.push(at as u32);
+                    parts.values.push(value);
+                }
+            }
+            index.offsets.push(parts.values.len());
+        }
+        Self(Parts { rows: self.rows(), meta: self.0.meta.clone(), ..parts })
     }
 }
 

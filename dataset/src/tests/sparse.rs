@@ -115,3 +115,18 @@ fn a_hundred_thousand_columns_need_memory_in_proportion_to_their_entries() {
     assert_eq!((table.rows.matrix.columns(), table.rows.matrix.entries()), (100_000, 10_000));
     assert!(table.rows.matrix.bytes() < 32 * 10_000, "{}", table.rows.matrix.bytes());
 }
+
+#[test]
+fn narrowing_a_table_keeps_the_named_columns_and_the_labels() {
+    let (engine, names) = (super::engine(), ["3", "1"].map(String::from));
+    for text in ["1 1:5 2:6 3:7\n0 2:8 3:9\n", "id,y,1,2,3\na,1,5,6,7\nb,0,,8,9\n"] {
+        let narrow = super::dataset(&engine, text, &options!()).unwrap().only(&names).unwrap();
+        assert_eq!(
+            Vec::from_iter(narrow.schema.fields.iter().map(|field| &field.name)),
+            ["1", "3"]
+        );
+        let expected = Matrix::from_dense(2, 2, vec![5.0, 7.0, f64::NAN, 9.0], None).unwrap();
+        let block = narrow.rows.blocks().next().unwrap().unwrap();
+        assert_eq!(block.values.matrix, expected.with_labels(vec![1.0, 0.0]).unwrap());
+    }
+}

@@ -183,7 +183,7 @@ impl Learner for Run<'_> {
                 state.calm_epochs == 3
             }
         };
-        let mut loss = Loss { train: state.loss, validation: None, converged };
+        let mut loss = Loss { train: state.loss, converged, ..Loss::default() };
         if params.early_stopping_rounds.is_some() {
             check_weights(&state.weights)?;
             let share = self.oracle.validate(&cx.at("validation"), &state.weights)?;

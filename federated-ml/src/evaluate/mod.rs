@@ -9,9 +9,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Map;
 
+use crate::Job;
 use crate::context::Context;
 use crate::error::Result;
 use crate::frame::{Frame, Margins};
+use crate::job::{Reveals, Who};
 use crate::labels::{Truths, truths};
 use crate::step::{Definition, Done, Shape, Step};
 use crate::target::{Objective, Target};
@@ -47,6 +49,11 @@ impl Definition for Evaluate {
 }
 
 impl Step for Evaluate {
+    fn reveals(&self, job: &Job) -> Reveals {
+        let text = "the metrics of all sites' rows together, and each class's weight in 256 bins of the score";
+        Vec::from_iter(job.demands().horizontal.then(|| (Who::Holders, text.into())))
+    }
+
     fn run(&self, cx: &Context, frame: Frame) -> Result<Done> {
         let mut all = Map::new();
         if let (Some(scores), Some(label)) = (&frame.scores, &frame.schema.label) {

@@ -11,15 +11,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Sites, bins, classes, columns, conclude};
+use super::{Sites, bins, classes, columns, conclude, round_cost};
 use crate::Job;
 use crate::context::{Context, Role};
 use crate::error::{Error, Result};
 use crate::frame::Frame;
+use crate::job::{Cost, Load, Reveals};
 use crate::labels;
 use crate::learner::{self, Learner, Loss};
 use crate::secureboost::model::{Fitted, GuestModel, GuestTree, Node};
-use crate::secureboost::{Boosting, SecureBoost, Watched, predict};
+use crate::secureboost::{Boosting, SecureBoost, Watched};
 use crate::step::{Definition, Done, Needs, Shape, Step};
 use crate::target::Target;
 use crate::team::Team;
@@ -54,7 +55,8 @@ impl Definition for HorizontalBoost {
     }
 
     fn needs(&self, job: &Job, input: Shape, problems: &mut Vec<String>) -> Needs {
-        self.sites.needs(job, input, problems)
+        let smallest_group = Some(self.boosting.min_leaf_rows.min(self.sites.min_category_rows));
+        Needs { smallest_group, ..self.sites.needs(job, input, problems) }
     }
 
     fn restore(fitted: &Value) -> serde_json::Result<Box<dyn Step>> {
@@ -65,6 +67,21 @@ impl Definition for HorizontalBoost {
 impl Step for HorizontalBoost {
     fn check(&self, _: &Job, _: Role, schema: &Schema) -> Vec<Error> {
         labels::label_of(schema).err().into_iter().collect()
+    }
+
+    fn reveals(&self, _: &Job) -> Reveals {
+        self.sites.reveals(format!(
+            "the rows in ranges of each column, and the rows and gradients in each bin of each node, \
+             for {} rounds to depth {}. A bin with few rows shows those rows",
+            self.boosting.num_trees, self.boosting.max_depth
+        ))
+    }
+
+    fn cost(&self, _: &Job, load: &Load) -> Cost {
+        let (trees, depth) = (&self.boosting, f64::from(self.boosting.max_depth));
+        let values = 0.75 * trees.forks() * load.guest_columns * f64::from(trees.max_bin);
+        round_cost(load, 4e-8 * depth, 2.0 * depth + 3.0, values)
+            .times(f64::from(trees.num_trees) * trees.width(load))
     }
 
     fn run(&self, cx: &Context, frame: Frame) -> Result<Done> {
@@ -139,10 +156,8 @@ impl Learner for Rounds<'_> {
             train.add(&tree, &nodes, output)?;
             trees.push(tree);
         }
-        if let Some(Watched { rows, margins, .. }) = validation {
-            *margins = cx.on_its_own(|cx| {
-                predict::guest(cx, &trees[first..], features.binding(), rows, margins)
-            })?;
+        if let Some(part) = validation {
+            cx.on_its_own(|cx| part.score(cx, &trees[first..], features.binding()))?;
         }
         let loss = |part: &Watched| {
             labels::pooled_loss(cx.team, labels::total_loss(target, &part.truths, &part.margins)?)
@@ -150,7 +165,14 @@ impl Learner for Rounds<'_> {
         Ok(Loss {
             train: loss(train)?,
             validation: validation.as_ref().map(loss).transpose()?.flatten(),
-            converged: false,
+            ..Loss::default()
+        })
+    }
+
+    fn catch_up(&mut self, cx: &Context, trees: &Vec<GuestTree>) -> Result<()> {
+        let mut parts = [&mut self.train].into_iter().chain(&mut self.validation);
+        cx.on_its_own(|cx| {
+            parts.try_for_each(|part| part.score(cx, trees, self.features.binding()))
         })
     }
 }

@@ -96,7 +96,7 @@ impl Learner for Rounds<'_> {
         let present = site.present_share(sums[weights.len()])?;
         weights.iter_mut().zip(sums).for_each(|(weight, change)| *weight += change / present);
         let validation = site.validation.map(|rows| site.loss(cx, weights, rows)).transpose()?;
-        Ok(Loss { train: Some(site.loss(cx, weights, site.rows)?), validation, converged: false })
+        Ok(Loss { train: Some(site.loss(cx, weights, site.rows)?), validation, ..Loss::default() })
     }
 }
 

@@ -13,12 +13,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Sites, columns, conclude};
+use super::{Sites, columns, conclude, round_cost};
 use crate::context::{Context, Role};
 use crate::encoding::{Encoding, Probes, Reads};
 use crate::error::{Error, Result};
 use crate::frame::{Frame, Purpose};
 use crate::inputs::{Binding, Inputs};
+use crate::job::{Cost, Load, Reveals};
 use crate::learner::{self, Learner, Loss};
 use crate::step::{Definition, Done, Needs, Shape, Step, restore_sound};
 use crate::team::adds_up;
@@ -83,7 +84,8 @@ impl Definition for HorizontalKmeans {
     }
 
     fn needs(&self, job: &Job, input: Shape, problems: &mut Vec<String>) -> Needs {
-        self.sites.needs(job, input, problems)
+        let smallest_group = Some(self.min_cluster_rows.min(self.sites.min_category_rows));
+        Needs { smallest_group, ..self.sites.needs(job, input, problems) }
     }
 
     fn restore(fitted: &Value) -> serde_json::Result<Box<dyn Step>> {
@@ -92,6 +94,19 @@ impl Definition for HorizontalKmeans {
 }
 
 impl Step for HorizontalKmeans {
+    fn reveals(&self, _: &Job) -> Reveals {
+        self.sites.reveals(format!(
+            "each cluster's size at each step, and the mean and spread of those with {} or more rows",
+            self.min_cluster_rows
+        ))
+    }
+
+    fn cost(&self, _: &Job, load: &Load) -> Cost {
+        let k = self.centres.as_ref().map_or(self.k.unwrap_or(5) as usize, Vec::len) as f64;
+        let steps = f64::from(self.max_iter.min(20)) + SETTLING as f64 * (k - 1.0);
+        round_cost(load, 3e-8 * k, 2.0, 4.0 * k * load.guest_columns).times(steps)
+    }
+
     fn run(&self, cx: &Context, frame: Frame) -> Result<Done> {
         let agreed = columns::agree(cx, &frame, self.sites.min_category_rows)?;
         agreed.refuse_base_margins()?;
@@ -112,7 +127,9 @@ impl Step for HorizontalKmeans {
         let mut lloyd =
             Lloyd { params: self, probes, rows, count, sizes: Vec::new(), spreads: Vec::new() };
         let start = if given.is_empty() { lloyd.seed(cx, encoding.len())? } else { given };
-        let (centres, history) = learner::train(cx, &mut lloyd, start, self.max_iter, None)?;
+        let start = (start, Vec::new());
+        let ((centres, sizes), history) =
+            learner::train(cx, &mut lloyd, start, self.max_iter, None)?;
 
         let original = |centre: &Vec<f64>| {
             let values = centre.iter().zip(&encoding.0).map(|(x, term)| {
@@ -125,7 +142,7 @@ impl Step for HorizontalKmeans {
         let metrics = json!({
             "iterations": history.train_loss.len(),
             "inertia": history.train_loss.last().map(|mean| mean * count),
-            "sizes": lloyd.sizes,
+            "sizes": sizes,
             "centres": centres.iter().map(original).collect::<Vec<_>>(),
         });
         conclude(cx, &Fitted { inputs, encoding, centres }, frame.clone(), metrics)
@@ -211,13 +228,20 @@ impl Lloyd<'_> {
 }
 
 impl Learner for Lloyd<'_> {
-    type State = Vec<Vec<f64>>;
+    /// The centres, and the rows of each.
+    type State = (Vec<Vec<f64>>, Vec<u64>);
     const ROUND: &'static str = "step";
     const SHARED_LOSS: bool = true;
 
-    fn advance(&mut self, cx: &Context, centres: &mut Self::State, _: u32) -> Result<Loss> {
+    fn advance(
+        &mut self,
+        cx: &Context,
+        (centres, sizes): &mut Self::State,
+        _: u32,
+    ) -> Result<Loss> {
         let converged = self.step(cx, centres)? <= self.params.tol;
-        Ok(Loss { train: Some(self.spreads.iter().sum()), validation: None, converged })
+        sizes.clone_from(&self.sizes);
+        Ok(Loss { train: Some(self.spreads.iter().sum()), converged, ..Loss::default() })
     }
 }
 

@@ -9,6 +9,7 @@ mod classes;
 mod columns;
 mod fedavg;
 mod kmeans;
+mod meter;
 mod net;
 mod network;
 mod privacy;
@@ -26,6 +27,7 @@ use crate::Job;
 use crate::context::Context;
 use crate::error::Result;
 use crate::frame::Frame;
+use crate::job::{Cost, Load, Reveals, Who};
 use crate::step::{Done, Needs, Shape, Step, to_json};
 
 /// The parameters of every horizontal learner.
@@ -50,6 +52,19 @@ impl Default for Sites {
 }
 
 impl Sites {
+    /// `sums` says what the learner adds up.
+    fn reveals(&self, sums: String) -> Reveals {
+        let first = format!(
+            "each site's columns, classes, and categories with {} or more rows; \
+             and over all sites, the row counts and each column's mean and scale",
+            self.min_category_rows
+        );
+        vec![
+            (Who::Holders, first),
+            (Who::Holders, format!("the whole model, and over all sites, {sums}")),
+        ]
+    }
+
     fn needs(&self, job: &Job, input: Shape, problems: &mut Vec<String>) -> Needs {
         let sites = job.hosts.len() + 1;
         if input.aligned {
@@ -72,6 +87,7 @@ impl Sites {
             arbiter: sites > 1,
             dropouts: self.allow_dropouts,
             smallest_sum: Some(smallest_sum),
+            smallest_group: Some(self.min_category_rows),
             ..Needs::default()
         }
     }
@@ -86,6 +102,17 @@ impl Sites {
             Some(mut group) => Ok(group.allow_dropouts(self.threshold(cx.job))?),
             None => Ok(()),
         }
+    }
+}
+
+/// The cost of a round that takes this long for each cell of the sites' tables, and makes this many
+/// secure sums with this many values in all.
+fn round_cost(load: &Load, seconds_a_cell: f64, sums: f64, values: f64) -> Cost {
+    let (sites, cells) =
+        (load.hosts + 1.0, (load.guest_rows + load.host_rows) * load.guest_columns);
+    Cost {
+        cpu_seconds: seconds_a_cell * cells + load.hosts * (3e-3 * sums + 1e-7 * sites * values),
+        bytes: load.hosts.min(1.0) * sites * (38.0 * values + 500.0 * sites * sums),
     }
 }
 

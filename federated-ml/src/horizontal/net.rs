@@ -9,15 +9,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::meter::Meter;
 use super::network::{Gradient, Network, Predict, Snapshot};
 use super::privacy::{Noise, Privacy};
-use super::{Sites, classes, columns, conclude, fedavg};
+use super::{Sites, classes, columns, conclude, fedavg, round_cost};
 use crate::context::{Context, Role};
 use crate::descent::{Descent, Evaluation, Optimizer, Oracle, Problem, diverged};
 use crate::encoding::{Encoding, Probes};
 use crate::error::{Error, Result};
 use crate::frame::{Frame, Margins};
 use crate::inputs::{Binding, Inputs};
+use crate::job::{Cost, Load, Reveals};
 use crate::labels::{self, Truths};
 use crate::step::{Definition, Done, Needs, Shape, Step, restore_sound};
 use crate::target::Objective;
@@ -93,6 +95,26 @@ impl Shared {
         }
     }
 
+    fn reveals(&self, mlp: Option<&HorizontalMlp>) -> Reveals {
+        self.sites.reveals(match self.privacy.epsilon {
+            Some(epsilon) => format!(
+                "the gradient at each step, under noise that spends ε = {epsilon} at δ = {:e}",
+                self.privacy.delta
+            ),
+            None if mlp.is_some_and(HorizontalMlp::averages) => {
+                "the change of the weights and the loss in each round".into()
+            }
+            None => "the gradient and the loss at each step".into(),
+        })
+    }
+
+    fn cost(&self, mlp: Option<&HorizontalMlp>, load: &Load) -> Cost {
+        let units = mlp.map_or(0, |mlp| mlp.hidden_layers.iter().sum()).max(4);
+        let usual = if self.privacy.epsilon.is_some() { 100 } else { 30 };
+        round_cost(load, 1e-8 * f64::from(units), 3.0, f64::from(units) * load.guest_columns)
+            .times(self.descent.epochs.unwrap_or(usual).into())
+    }
+
     fn plan(&self, input: Shape, problems: &mut Vec<String>) -> Shape {
         self.descent.check(self.optimizer(), input, problems);
         let need_loss = [
@@ -156,7 +178,8 @@ macro_rules! network_step {
             }
 
             fn needs(&self, job: &Job, input: Shape, problems: &mut Vec<String>) -> Needs {
-                self.shared.sites.needs(job, input, problems)
+                let epsilon = self.shared.privacy.epsilon;
+                Needs { epsilon, ..self.shared.sites.needs(job, input, problems) }
             }
 
             fn restore(fitted: &Value) -> serde_json::Result<Box<dyn Step>> {
@@ -167,6 +190,14 @@ macro_rules! network_step {
         impl Step for $step {
             fn check(&self, _: &Job, _: Role, schema: &Schema) -> Vec<Error> {
                 labels::label_of(schema).err().into_iter().collect()
+            }
+
+            fn reveals(&self, _: &Job) -> Reveals {
+                self.shared.reveals(self.mlp())
+            }
+
+            fn cost(&self, _: &Job, load: &Load) -> Cost {
+                self.shared.cost(self.mlp(), load)
             }
 
             fn run(&self, cx: &Context, frame: Frame) -> Result<Done> {
@@ -215,13 +246,7 @@ fn train(cx: &Context, shared: &Shared, mlp: Option<&HorizontalMlp>, frame: Fram
     // The loss of the best constant. With privacy, no loss is looked at.
     let to_beat =
         noise.is_none().then(|| site.loss(cx, &vec![0.0; start.len()], rows)).transpose()?;
-    let mut metrics = json!({});
-    if let Some(noise) = noise {
-        metrics["privacy"] = noise.statement();
-        cx.observer
-            .commit(cx.step, &metrics)
-            .map_err(|error| Error::opaque(format!("cannot record ε: {error}")))?;
-    }
+    let mut meter = noise.map(|noise| Meter::open(cx, noise)).transpose()?;
     shared.sites.begin_training(cx)?;
     let (weights, mut history) = match mlp.filter(|mlp| mlp.averages()) {
         Some(mlp) => fedavg::fit(cx, mlp, &site, start)?,
@@ -242,11 +267,17 @@ fn train(cx: &Context, shared: &Shared, mlp: Option<&HorizontalMlp>, frame: Fram
             };
             problem.solve(
                 cx,
-                &mut FullBatch { site: &site, examples: site.examples(rows)?, noise, dropped: 0 },
+                &mut FullBatch {
+                    site: &site,
+                    examples: site.examples(rows)?,
+                    meter: meter.as_mut(),
+                    dropped: 0,
+                },
                 start,
             )?
         }
     };
+    let mut metrics = meter.map_or(json!({}), |meter| meter.metrics());
     if let Some(to_beat) = to_beat {
         if history.train_loss.last().is_some_and(|&last| last > 10.0 * to_beat + 1e-6) {
             return Err(diverged());
@@ -317,7 +348,7 @@ impl Site<'_> {
 struct FullBatch<'a> {
     site: &'a Site<'a>,
     examples: (Table<u64, Margins>, Table<u64, Truths>),
-    noise: Option<Noise>,
+    meter: Option<&'a mut Meter>,
     dropped: usize,
 }
 
@@ -325,7 +356,9 @@ impl Oracle for FullBatch<'_> {
     fn evaluate(&mut self, cx: &Context, _: usize, weights: &[f64]) -> Result<Evaluation> {
         let (site, examples) = (self.site, self.examples.0.zip(&self.examples.1));
         cx.team.bind(&weights);
-        let (loss, gradient) = if let Some(noise) = self.noise {
+        let (loss, gradient) = if let Some(meter) = &mut self.meter {
+            meter.release(cx)?;
+            let noise = meter.noise;
             let mut sums =
                 examples.reduce(noise.clipping(site.snapshot(weights)))?.unwrap_or_default();
             noise.add_to(&mut sums, &cx.secret.derive("noise"));

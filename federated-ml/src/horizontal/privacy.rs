@@ -58,9 +58,9 @@ pub(super) fn epsilon(rho: f64, delta: f64) -> f64 {
 #[derive(Clone, Copy)]
 pub(super) struct Noise {
     pub sigma: u64,
-    clip: f64,
-    delta: f64,
-    epochs: u32,
+    pub clip: f64,
+    pub delta: f64,
+    pub epochs: u32,
 }
 
 impl Noise {
@@ -80,7 +80,7 @@ impl Noise {
         f64::from(self.epochs) * (STEPS / self.sigma as f64).powi(2) / 2.0
     }
 
-    fn epsilon(self) -> f64 {
+    pub(super) fn epsilon(self) -> f64 {
         epsilon(self.rho(), self.delta)
     }
 

@@ -3,17 +3,32 @@
 use serde_json::Map;
 
 use super::{Job, plan};
+use crate::step::REGISTRY;
 
 const PARTIAL_SCORES: &str = "partial-scores";
 const ARBITER_HOLDS_DATA: &str = "arbiter-holds-data";
+const DROPOUTS: &str = "dropouts";
 
 /// The options that reveal more than a plain grant allows.
-pub const CONCESSIONS: [&str; 2] = [PARTIAL_SCORES, ARBITER_HOLDS_DATA];
+pub const CONCESSIONS: [&str; 3] = [PARTIAL_SCORES, ARBITER_HOLDS_DATA, DROPOUTS];
+
+/// All that [`Demands::steps`] can hold.
+pub fn step_names() -> Vec<&'static str> {
+    REGISTRY.iter().map(|entry| entry.name).chain([plan::PREDICT]).collect()
+}
 
 /// What a host should know before it consents.
 #[derive(Default)]
 #[non_exhaustive]
 pub struct Demands {
+    /// The steps that it uses. A scoring job has only `predict`.
+    pub steps: Vec<String>,
+    /// Whether it reads any column besides the ids.
+    pub columns: bool,
+    /// The fewest of a host's rows that a leaf, a category or a cluster may show.
+    pub smallest_group: Option<u32>,
+    /// What it spends, if it trains and does so only with differential privacy.
+    pub epsilon: Option<f64>,
     /// Those of [`CONCESSIONS`] that the job needs.
     pub concessions: Vec<String>,
     /// Each concession, and any other caution, in plain words.
@@ -38,7 +53,13 @@ impl Job {
     /// What the job asks of its hosts beyond the use of a table.
     pub fn demands(&self) -> Demands {
         let (steps, guest) = (plan::training(self, &mut Vec::new()), &self.guest);
+        let scoring = self.model.iter().map(|_| plan::PREDICT);
+        let epsilons = steps.iter().filter(|step| step.learner).map(|step| step.needs.epsilon);
         let mut demands = Demands {
+            steps: steps.iter().map(|step| step.uses).chain(scoring).map(String::from).collect(),
+            columns: self.model.is_some() || steps.iter().any(|step| step.learner),
+            smallest_group: steps.iter().filter_map(|step| step.needs.smallest_group).min(),
+            epsilon: epsilons.sum::<Option<f64>>().filter(|&sum| sum > 0.0),
             dropouts: steps.iter().any(|step| step.needs.dropouts),
             horizontal: steps.iter().any(|step| step.needs.smallest_sum.is_some()),
             arbiter: steps.iter().any(|step| step.needs.arbiter),
@@ -55,6 +76,12 @@ impl Job {
             demands.cautions.push(format!(
                 "{arbiter} is also the arbiter, so its key opens what the others send it, and it can work out their weights and how their columns relate to its own"
             ));
+        }
+        if demands.dropouts {
+            demands.concessions.push(DROPOUTS.into());
+            demands.cautions.push(
+                "if a site is lost, the others can work out roughly its share of each sum".into(),
+            );
         }
         if steps.iter().any(|step| step.needs.smallest_sum == Some(2)) {
             demands.cautions.push(

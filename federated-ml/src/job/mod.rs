@@ -2,6 +2,7 @@
 
 mod demands;
 mod fields;
+mod forecast;
 mod plan;
 #[cfg(test)]
 mod reference;
@@ -15,7 +16,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-pub use demands::{CONCESSIONS, Demands};
+pub use demands::{CONCESSIONS, Demands, step_names};
+pub use forecast::{Cost, Disclosure, Size};
+pub(crate) use forecast::{Load, Reveals, Who};
 pub(crate) use plan::{Planned, plan};
 pub use schema::job_schema;
 
@@ -25,6 +28,7 @@ use crate::error::{Error, Result};
 use crate::step::schema_of;
 
 const MAX_BYTES: usize = 256 << 10;
+const MAX_NESTING: usize = 32;
 const MAX_PARTIES: usize = 100;
 
 /// A job, as all its parties see it.
@@ -64,7 +68,11 @@ impl Job {
             return Err(Error::shared("the job file is larger than the limit of 256 KiB"));
         }
         // Strict, so that a party or table called `no` or `y` stays a name.
-        let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+        let options = serde_saphyr::options! {
+            strict_booleans: true,
+            with_snippet: false,
+            budget: serde_saphyr::budget! { max_depth: MAX_NESTING },
+        };
         let value: Value = serde_saphyr::from_str_with_options(text, options).map_err(|error| {
             Error::shared(format!("the job is not valid YAML or JSON: {error}"))
         })?;

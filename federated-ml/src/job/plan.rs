@@ -12,6 +12,9 @@ use crate::step::{self, Definition, Entry, Needs, REGISTRY, Shape, Step, schema_
 
 const MAX_STEPS: usize = 100;
 
+/// What a learner is called in a scoring job.
+pub(super) const PREDICT: &str = "predict";
+
 /// What `from` calls the party's own table.
 const TABLE: &str = "data";
 
@@ -61,9 +64,10 @@ pub(crate) fn plan(job: &Job, model: Option<&Model>) -> Result<Vec<Planned>> {
 
 /// The fitted pipeline, and then its evaluation.
 fn scoring(model: &Model) -> Result<Vec<Planned>> {
-    let fitted = model.restore()?.into_iter().map(|(entry, step)| {
-        (if entry.learner { "predict" } else { entry.name }, entry.name, step)
-    });
+    let fitted = model
+        .restore()?
+        .into_iter()
+        .map(|(entry, step)| (if entry.learner { PREDICT } else { entry.name }, entry.name, step));
     let evaluate: Box<dyn Step> = Box::new(Evaluate::default());
     let steps = fitted.chain([(Evaluate::NAME, Evaluate::NAME, evaluate)]).enumerate();
     let planned = steps.map(|(position, (name, uses, step))| Planned {

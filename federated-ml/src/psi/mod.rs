@@ -1,6 +1,7 @@
 //! The `psi` step: finds the common ids, and puts every party's rows in one order.
 
 mod kernels;
+mod lines;
 mod matching;
 mod protocol;
 #[cfg(test)]
@@ -12,11 +13,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use self::lines::Lines;
 use self::matching::{Matching, Unicode};
 use crate::context::{Context, Role};
 use crate::error::{Error, Result};
 use crate::frame::{Frame, Part};
+use crate::job::{Cost, Load, Reveals, Who};
 use crate::step::{Definition, Done, Shape, Step, to_json};
+use crate::{Job, Use};
 
 /// Finds the ids that all parties have, without showing the others, and aligns the rows. Its
 /// output is the list of those ids. Empty ids never match.
@@ -58,6 +62,24 @@ impl Definition for Psi {
 }
 
 impl Step for Psi {
+    fn reveals(&self, _: &Job) -> Reveals {
+        let guest = "how many ids each host has, and which of its own ids each host has. \
+                     It can test any id by putting it in its table";
+        let mut hosts = "how many ids the guest has, and the ids that all parties have".to_owned();
+        if self.repeats == Repeats::Keep {
+            hosts += ", with the guest's number of rows for each";
+        }
+        vec![(Who::Guest, guest.into()), (Who::Hosts, hosts)]
+    }
+
+    fn cost(&self, _: &Job, load: &Load) -> Cost {
+        let asked = load.hosts * load.guest_rows;
+        Cost {
+            cpu_seconds: 1.7e-4 * asked + 7e-5 * load.host_rows,
+            bytes: 64.0 * asked + 16.0 * (load.host_rows + load.hosts * load.common_rows),
+        }
+    }
+
     fn run(&self, cx: &Context, input: Frame) -> Result<Done> {
         let Part { purpose, rows } = &input.parts[0];
         let Self { trim, fold_case, unicode, .. } = *self;
@@ -66,11 +88,7 @@ impl Step for Psi {
         if cx.role != Role::Guest || self.repeats == Repeats::Refuse {
             refuse_repeats(cx.role, &by_id)?;
         }
-        let common = match cx.role {
-            Role::Guest => protocol::guest(cx, &by_id)?,
-            Role::Host(_) => protocol::host(cx, &by_id)?,
-        };
-        let common = common.align()?;
+        let common = intersect(cx, &by_id)?.align()?;
 
         let (found, own) = (common.count(), rows.count());
         tracing::info!("{found} of {own} rows are common to all parties");
@@ -80,6 +98,29 @@ impl Step for Psi {
         let frame = Frame { schema: input.schema, parts, scores: None, aligned: true };
         Ok(Done { frame, metrics, output: Some(output), fitted: Some(to_json(self)) })
     }
+}
+
+/// The rows whose ids all parties have, from a checkpoint if all parties have one.
+fn intersect(cx: &Context, by_id: &Table<String, Rows>) -> Result<Table<String, Rows>> {
+    let mut kept = cx.kept::<Lines>()?;
+    let taken = cx.last_in_common(kept.keys().copied().collect())?;
+    let common = match (taken.and_then(|number| kept.remove(&number)), cx.role) {
+        (Some(lines), _) => by_id.map_partitions(lines)?,
+        (None, Role::Guest) => protocol::guest(cx, by_id)?,
+        (None, Role::Host(_)) => protocol::host(cx, by_id)?,
+    };
+    if cx.role != Role::Guest {
+        cx.permit(Use::Intersection(distinct(&common)?))?;
+    }
+    if taken.is_none() {
+        cx.keep(0, &Lines::of(&common)?)?;
+    }
+    Ok(common)
+}
+
+/// A host's row is repeated as often as the guest's. Equal ids lie side by side in one block.
+fn distinct(rows: &Table<String, Rows>) -> Result<u64> {
+    rows.blocks().map(|block| Ok(block?.keys.chunk_by(|a, b| a == b).count() as u64)).sum()
 }
 
 fn refuse_repeats(role: Role, by_id: &Table<String, Rows>) -> Result<()> {

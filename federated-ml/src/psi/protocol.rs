@@ -15,6 +15,7 @@ use federation::{Guest, Host, message};
 use serde::{Deserialize, Serialize};
 
 use super::kernels::{Blind, ByTag, Pair, Reblind, TagIds, ToIds, Unblind};
+use crate::Use;
 use crate::context::Context;
 use crate::error::{Error, Result};
 
@@ -86,6 +87,7 @@ pub(super) fn host(cx: &Context, rows: &Table<String, Rows>) -> Result<Table<Str
 
     let blinded = guest.receive_all::<Blinded>().map(|points| Result::Ok(points?.0));
     let blinded = cx.engine.from_columns(blinded)?;
+    cx.permit(Use::Ids(blinded.count()))?;
     guest.send_all(blinded.stream(Reblind(key)).map(|points| Result::Ok(Reblinded(points?))))?;
     guest.send_all(ours.blocks().map(|block| Result::Ok(HostTags(block?.keys.clone()))))?;
     cx.progress(2, PHASES);

@@ -2,10 +2,11 @@
 
 mod bitmaps;
 mod cipher;
+mod exposure;
 pub(crate) mod model;
 mod paillier;
 mod params;
-pub(crate) mod predict;
+mod predict;
 mod protocol;
 #[cfg(test)]
 mod tests;
@@ -17,13 +18,17 @@ use serde_json::Value;
 use crate::context::{Context, Role};
 use crate::error::{Error, Result};
 use crate::frame::Frame;
+use crate::job::{Cost, Load, Reveals, Who};
 use crate::model::damaged;
-use crate::step::{Definition, Done, Shape, Step, check_key_bits, restore_sound, to_json};
+use crate::step::{Definition, Done, Needs, Shape, Step, check_key_bits, restore_sound, to_json};
 use crate::{Job, labels, scores};
 use model::Fitted;
 use params::CipherName;
 pub(crate) use params::{Boosting, SecureBoost};
 pub(crate) use train::Watched;
+
+const SCORING_REVEALS: &str = "for each row, the leaves that each host's splits leave possible. \
+    If it knows a host's value for some rows, that can show a threshold";
 
 impl Definition for SecureBoost {
     const NAME: &'static str = "secureboost";
@@ -36,6 +41,10 @@ impl Definition for SecureBoost {
         Shape { scored: true, ..input }
     }
 
+    fn needs(&self, _: &Job, _: Shape, _: &mut Vec<String>) -> Needs {
+        Needs { smallest_group: Some(self.min_leaf_rows), ..Needs::default() }
+    }
+
     fn restore(fitted: &Value) -> serde_json::Result<Box<dyn Step>> {
         restore_sound(fitted, Fitted::is_sound)
     }
@@ -46,16 +55,56 @@ impl Step for SecureBoost {
         labels::label_of(schema).err().filter(|_| role == Role::Guest).into_iter().collect()
     }
 
+    fn reveals(&self, _: &Job) -> Reveals {
+        let guest = format!(
+            "sums of its gradients over groups of {} or more rows that a host's columns set apart, \
+             and how the rows divide where a host's split wins. It can work out much of the order \
+             of a host's values, but is sent no column name, value or threshold",
+            self.min_leaf_rows
+        );
+        let pure =
+            format!(", but not how a node divides once its purity is over {}", self.max_purity);
+        let hosts = format!(
+            "which rows share a node in {} of {} rounds, to depth {}{}. \
+             Rows that share a node tend to share a label, so a host can guess labels",
+            self.num_trees.saturating_sub(self.guest_only_trees),
+            self.num_trees,
+            self.max_depth,
+            if self.max_purity < 1.0 { &pure } else { "" },
+        );
+        vec![(Who::Guest, guest), (Who::Guest, SCORING_REVEALS.into()), (Who::Hosts, hosts)]
+    }
+
+    fn cost(&self, _: &Job, load: &Load) -> Cost {
+        let (rows, depth) = (load.common_rows * self.subsample, f64::from(self.max_depth));
+        let columns = load.host_columns * self.subsample_feature_rate;
+        let by_rows = depth * rows / f64::from(self.min_leaf_rows);
+        let sums = columns * by_rows.min(self.forks() * f64::from(self.max_bin));
+        let encrypted = Cost {
+            cpu_seconds: rows * (1e-4 * load.hosts.min(1.0) + 7.5e-7 * columns * depth)
+                + 2.5e-4 * sums,
+            bytes: 512.0 * (rows * load.hosts + sums / 20.0),
+        };
+        let plain = Cost { cpu_seconds: 2e-8 * rows * load.guest_columns * depth, bytes: 0.0 };
+        let together = self.num_trees.saturating_sub(self.guest_only_trees).into();
+        let rounds = [
+            encrypted.at_key_bits(self.key_bits).times(together),
+            plain.times(self.num_trees.into()),
+        ];
+        rounds.into_iter().sum::<Cost>().times(self.width(load))
+    }
+
     fn run(&self, cx: &Context, input: Frame) -> Result<Done> {
         let (fitted, history) = match self.cipher {
             CipherName::Paillier => train::train::<crypto::paillier::SecretKey>(cx, self, &input)?,
         };
-        let mut metrics = to_json(&history);
+        let mut metrics = Value::from(history.entries());
         match &fitted {
             Fitted::Guest(model) => {
                 metrics["objective"] = to_json(&model.target.objective);
                 metrics["trees"] = model.trees.len().into();
                 metrics["importance"] = model.importance(&cx.job.guest, &cx.job.hosts);
+                metrics["label_leakage"] = exposure::report(&cx.job.hosts, &history.exposure);
             }
             Fitted::Host(model) => {
                 metrics["trees"] = model.trees.len().into();
@@ -73,6 +122,10 @@ impl Step for Fitted {
             return vec![damaged("it is the part of another role")];
         }
         self.inputs().bind(schema).err().into_iter().collect()
+    }
+
+    fn reveals(&self, _: &Job) -> Reveals {
+        vec![(Who::Guest, SCORING_REVEALS.into())]
     }
 
     fn run(&self, cx: &Context, frame: Frame) -> Result<Done> {

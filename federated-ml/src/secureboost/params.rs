@@ -4,6 +4,7 @@ use crypto::Seed;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::job::Load;
 use crate::step::Shape;
 use crate::target::Objective;
 use crate::tree::MAX_DEPTH;
@@ -23,6 +24,11 @@ pub(crate) struct SecureBoost {
     /// The first rounds that use the guest's columns alone. The first trees' leaves say the most
     /// about labels, so the hosts take no part in them.
     pub guest_only_trees: u32,
+    /// A node in which one class has more than this share of the rows is finished on the guest's
+    /// columns alone, so that the hosts do not see how it divides. Numbers count as two classes:
+    /// those above the mean, and the rest.
+    #[schemars(range(max = 1), extend("exclusiveMinimum" = 0))]
+    pub max_purity: f64,
     /// What the gradients are encrypted with.
     pub cipher: CipherName,
     /// The size of the Paillier key: 2048 or 3072.
@@ -89,6 +95,7 @@ impl Default for SecureBoost {
         Self {
             boosting: Boosting::default(),
             guest_only_trees: 1,
+            max_purity: 1.0,
             cipher: CipherName::Paillier,
             key_bits: 2048,
         }
@@ -127,6 +134,16 @@ impl Boosting {
     pub(crate) fn check(&self, input: Shape, problems: &mut Vec<String>) {
         Objective::check_offered(self.objective, problems);
         input.need_validation(self.early_stopping_rounds, problems);
+    }
+
+    /// The trees of a round.
+    pub(crate) fn width(&self, load: &Load) -> f64 {
+        if self.objective == Some(Objective::Regression) { 1.0 } else { load.outputs }
+    }
+
+    /// The most nodes of a tree that are split.
+    pub(crate) fn forks(&self) -> f64 {
+        f64::from((1u32 << self.max_depth) - 1)
     }
 
     pub(crate) fn judge(&self, scale: Scale) -> Judge {

@@ -33,7 +33,7 @@ pub(super) fn start(model: &GuestModel, rows: &Table<u64, Rows>) -> Result<Table
 }
 
 /// Adds whole rounds of trees to `margins`.
-pub(crate) fn guest(
+pub(super) fn guest(
     cx: &Context,
     trees: &[GuestTree],
     table: &Binding,

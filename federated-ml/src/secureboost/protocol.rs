@@ -5,9 +5,10 @@
 //! guest decrypts them and picks the best split of each node. Its owner says which rows go left.
 //!
 //! A host learns which rows share each node that may still be split, and which of its own splits
-//! won. The guest learns the sums, and how the rows divide at a host's winning splits.
+//! won. The guest learns the sums, and how the rows divide at a host's winning splits. Below a node
+//! that is purer than the job allows, the guest goes on alone (arXiv 2404.04490).
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use computing::{Column, Table};
 use federation::{Guest, Host, Link, message};
@@ -16,9 +17,11 @@ use serde::{Deserialize, Serialize};
 
 use super::bitmaps;
 use super::cipher::{Accept, Cipher, Encrypt, Open, Seal, Sums};
+use super::exposure::{self, Census};
 use super::model::{GuestTree, HostTree, Node};
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::labels::Truths;
 use crate::tree::candidates::Candidate;
 use crate::tree::gain::Judge;
 use crate::tree::gradients::{Gh, NodeSums, PRECISION};
@@ -72,15 +75,20 @@ pub(super) struct GuestSide<'a, C> {
     pub max_depth: u32,
     /// None for a tree that the guest grows alone.
     pub key: Option<&'a C>,
+    /// The purest node that the hosts may split, and what counts its classes.
+    pub purity: Option<(f64, Census, &'a Table<u64, Truths>)>,
 }
 
-/// Returns the tree, and the leaf of every row.
-pub(super) fn guest<C: Cipher>(
-    cx: &Context,
-    side: GuestSide<C>,
-    limits: Limits,
-) -> Result<(GuestTree, Table<u64, Vec<NodeId>>)> {
-    let GuestSide { features, gradients, judge, max_depth, key } = side;
+pub(super) struct Grown {
+    pub tree: GuestTree,
+    /// The leaf of every row.
+    pub nodes: Table<u64, Vec<NodeId>>,
+    /// The nodes that the hosts were asked to split.
+    pub shown: BTreeSet<NodeId>,
+}
+
+pub(super) fn guest<C: Cipher>(cx: &Context, side: GuestSide<C>, limits: Limits) -> Result<Grown> {
+    let GuestSide { features, gradients, judge, max_depth, key, purity } = side;
     let (rows, sample) = (gradients.count(), limits.rows.clone());
     if let Some(key) = key {
         send_gradients(cx, key, &gradients)?;
@@ -88,10 +96,11 @@ pub(super) fn guest<C: Cipher>(
 
     let mut grower = Grower::new(features, Plain, gradients.clone(), limits)?;
     let mut tree = GuestTree::new();
-    let mut level = vec![ROOT];
+    let (mut level, mut shown) = (vec![ROOT], BTreeSet::new());
+    let mut hosted = key.is_some();
     for depth in 0..=max_depth {
         let cx = cx.at(format_args!("level {depth}"));
-        let hosts = if key.is_some() { cx.hosts() } else { Vec::new() };
+        let mut hosts = if hosted { cx.hosts() } else { Vec::new() };
         let sums =
             grower.nodes().zip(&gradients).reduce(NodeSums(sample.clone()))?.unwrap_or_default();
         let sum_of = |node: NodeId| sums.get(&node).copied().unwrap_or_default();
@@ -99,26 +108,32 @@ pub(super) fn guest<C: Cipher>(
 
         let open: Vec<NodeId> =
             level.into_iter().filter(|&node| depth < max_depth && grower.can_split(node)).collect();
-        hosts.iter().try_for_each(|host| host.send(&OpenNodes(open.clone())))?;
+        let mut shared = open.clone();
+        shared.retain(|&node| hosted && (node == ROOT || shown.contains(&(node / 2))));
+        if let Some((most, census, truths)) = purity.filter(|_| !shared.is_empty()) {
+            let tally = census.take(grower.nodes(), truths)?;
+            shared.retain(|node| exposure::purity(&tally[node]) <= most);
+        }
+        hosts.iter().try_for_each(|host| host.send(&OpenNodes(shared.clone())))?;
+        shown.extend(&shared);
+        if shared.is_empty() {
+            (hosts, hosted) = (Vec::new(), false);
+        } else if depth > 0 {
+            let left = grower.went_left(&parents(&shared))?;
+            hosts.iter().try_for_each(|host| bitmaps::send(host, &left, WentLeft))?;
+        }
         if open.is_empty() {
             break;
-        }
-        if depth > 0 {
-            let left = grower.went_left(&parents(&open))?;
-            hosts.iter().try_for_each(|host| bitmaps::send(host, &left, WentLeft))?;
         }
 
         // The guest's own offer comes first, then the hosts' in job order. The first best wins a tie.
         let (candidates, own_sides) = grower.offer(&open)?;
         let mut offers = vec![by_node(own_sides, candidates.iter().map(Vec::len))];
         for (host, key) in hosts.iter().zip(key.iter().cycle()) {
-            offers.push(receive_offer(
-                &cx,
-                host,
-                *key,
-                rows,
-                open.iter().map(|&node| sum_of(node)),
-            )?);
+            let sums = shared.iter().map(|&node| sum_of(node));
+            let mut offer = receive_offer(&cx, host, *key, rows, sums)?.into_iter();
+            let of_node = |node| if shown.contains(node) { offer.next() } else { None };
+            offers.push(open.iter().map(of_node).map(Option::unwrap_or_default).collect());
         }
         let (mut split, mut own, mut won) =
             (Vec::new(), BTreeMap::new(), vec![BTreeMap::new(); hosts.len()]);
@@ -153,7 +168,7 @@ pub(super) fn guest<C: Cipher>(
         grower.descend(&split, &left)?;
         level = split.into_iter().flat_map(children).collect();
     }
-    Ok((tree, grower.nodes().clone()))
+    Ok(Grown { tree, nodes: grower.nodes().clone(), shown })
 }
 
 pub(super) fn host<C: Cipher>(

@@ -6,13 +6,14 @@ use federation::{Guest, Host, message};
 use serde::{Deserialize, Serialize};
 
 use super::cipher::Cipher;
+use super::exposure::{self, Census};
 use super::model::{Fitted, GuestModel, GuestTree, HostModel, HostTree, Node};
-use super::protocol::{self, GuestSide};
+use super::protocol::{self, Grown, GuestSide};
 use super::{SecureBoost, predict};
 use crate::context::{Context, Role};
 use crate::error::{Error, Result};
 use crate::frame::{Frame, Margins, Purpose};
-use crate::inputs::Inputs;
+use crate::inputs::{Binding, Inputs};
 use crate::labels::{self, MAX_CLASSES, Truths};
 use crate::learner::{self, History, Learner, Loss};
 use crate::target::Target;
@@ -68,10 +69,11 @@ pub(super) fn train<C: Cipher>(
         hosts.iter().try_for_each(|host| host.send(&Setup::<C> { key: key.public(), width }))?;
     }
 
+    let census = Census { mean: target.classes.is_empty().then(|| base[0]) };
     let mut model = GuestModel { inputs, target: target.clone(), base, trees: Vec::new() };
     let watch = |rows| Watched::new(&model, label, rows);
     let (train, validation) = (watch(rows)?, validation.map(watch).transpose()?);
-    let mut guest = GuestLearner { params, features, target, train, validation, key };
+    let mut guest = GuestLearner { params, features, target, train, validation, key, census };
     let history;
     (model.trees, history) = learner::train(cx, &mut guest, Vec::new(), rounds, patience)?;
     Ok((Fitted::Guest(model), history))
@@ -90,6 +92,17 @@ impl Watched {
         let (truths, margins) =
             (labels::truths(&model.target, label, rows)?, predict::start(model, rows)?);
         Ok(Self { rows: rows.clone(), truths, margins })
+    }
+
+    /// Adds whole rounds of trees, as scoring does.
+    pub(crate) fn score(
+        &mut self,
+        cx: &Context,
+        trees: &[GuestTree],
+        table: &Binding,
+    ) -> Result<()> {
+        self.margins = predict::guest(cx, trees, table, &self.rows, &self.margins)?;
+        Ok(())
     }
 
     /// Adds a tree to one margin, given each row's leaf.
@@ -117,6 +130,7 @@ struct GuestLearner<'a, C> {
     validation: Option<Watched>,
     /// None without hosts.
     key: Option<C>,
+    census: Census,
 }
 
 impl<C: Cipher> Learner for GuestLearner<'_, C> {
@@ -124,7 +138,8 @@ impl<C: Cipher> Learner for GuestLearner<'_, C> {
     const ROUND: &'static str = "tree";
 
     fn advance(&mut self, cx: &Context, trees: &mut Vec<GuestTree>, round: u32) -> Result<Loss> {
-        let Self { params, features, target, train, .. } = self;
+        let Self { params, features, target, train, census, .. } = self;
+        let mut loss = Loss::default();
         let key = self.key.as_ref().filter(|_| round >= params.guest_only_trees);
         // All trees of a round start from the same margins.
         let (before, first) = (train.margins.clone(), trees.len());
@@ -141,21 +156,34 @@ impl<C: Cipher> Learner for GuestLearner<'_, C> {
                 judge: params.judge(scale),
                 max_depth: params.max_depth,
                 key,
+                purity: (params.max_purity < 1.0).then_some((
+                    params.max_purity,
+                    *census,
+                    &train.truths,
+                )),
             };
-            let (tree, nodes) = protocol::guest(&cx, side, limits)?;
+            let Grown { tree, nodes, shown } = protocol::guest(&cx, side, limits)?;
+            if key.is_some() {
+                let leaves = census.take(&nodes, &train.truths)?;
+                let class = if target.width() == 1 { 1 } else { output as u32 };
+                let seen_by = |host| exposure::auc(&tree, &shown, host, &leaves, class);
+                loss.exposure.push((0..cx.job.hosts.len()).map(seen_by).collect());
+            }
             train.add(&tree, &nodes, output)?;
             trees.push(tree);
         }
 
-        let mut loss = Loss {
-            train: labels::mean_loss(target, &train.truths, &train.margins)?,
-            ..Loss::default()
-        };
-        if let Some(Watched { rows, truths, margins }) = &mut self.validation {
-            *margins = predict::guest(cx, &trees[first..], features.binding(), rows, margins)?;
-            loss.validation = labels::mean_loss(target, truths, margins)?;
+        loss.train = labels::mean_loss(target, &train.truths, &train.margins)?;
+        if let Some(part) = &mut self.validation {
+            part.score(cx, &trees[first..], features.binding())?;
+            loss.validation = labels::mean_loss(target, &part.truths, &part.margins)?;
         }
         Ok(loss)
+    }
+
+    fn catch_up(&mut self, cx: &Context, trees: &Vec<GuestTree>) -> Result<()> {
+        let mut parts = [&mut self.train].into_iter().chain(&mut self.validation);
+        parts.try_for_each(|part| part.score(cx, trees, self.features.binding()))
     }
 }
 
@@ -192,5 +220,10 @@ impl<C: Cipher> Learner for HostLearner<'_, C> {
             predict::host(cx, &trees[first..], features.binding(), rows)?;
         }
         Ok(Loss::default())
+    }
+
+    fn catch_up(&mut self, cx: &Context, trees: &Vec<HostTree>) -> Result<()> {
+        let mut parts = [&self.features.rows].into_iter().chain(self.validation);
+        parts.try_for_each(|rows| predict::host(cx, trees, self.features.binding(), rows))
     }
 }

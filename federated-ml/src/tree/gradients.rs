@@ -183,7 +183,7 @@ impl Reduce for NodeSums {
 }
 
 /// Adds each value to its node's sum.
-pub(super) fn add_up<T: Add<Output = T> + Copy + Default>(
+pub(crate) fn add_up<T: Add<Output = T> + Copy + Default>(
     mut sums: BTreeMap<NodeId, T>,
     entries: impl IntoIterator<Item = (NodeId, T)>,
 ) -> BTreeMap<NodeId, T> {

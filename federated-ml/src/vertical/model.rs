@@ -11,6 +11,7 @@ use crate::encoding::{Encoding, Probes};
 use crate::error::{Error, Result};
 use crate::frame::{Frame, Margins};
 use crate::inputs::{Binding, Inputs};
+use crate::job::{Reveals, Who};
 use crate::model::damaged;
 use crate::step::{Done, Step};
 use crate::target::Target;
@@ -81,12 +82,19 @@ impl Part {
     }
 }
 
+pub(super) const SCORING_REVEALS: &str =
+    "for each row, the sum of the hosts' shares of the score, which with one host is that host's";
+
 impl Step for Part {
     fn check(&self, _: &Job, role: Role, schema: &Schema) -> Vec<Error> {
         if self.target.is_some() != (role == Role::Guest) {
             return vec![damaged("it is the part of another role")];
         }
         self.inputs.bind(schema).err().into_iter().collect()
+    }
+
+    fn reveals(&self, _: &Job) -> Reveals {
+        vec![(Who::Guest, SCORING_REVEALS.into())]
     }
 
     fn run(&self, cx: &Context, frame: Frame) -> Result<Done> {

@@ -5,13 +5,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::model::Part;
+use super::model::{Part, SCORING_REVEALS};
 use super::train;
 use crate::Job;
 use crate::context::{Context, Role};
 use crate::descent::{Descent, Optimizer, Schedule};
 use crate::error::{Error, Result};
 use crate::frame::Frame;
+use crate::job::{Cost, Load, Reveals, Who};
 use crate::step::{Definition, Done, Needs, Shape, Step, check_key_bits, restore_sound};
 
 /// What the three steps share.
@@ -135,6 +136,50 @@ impl Spec<'_> {
         }
     }
 
+    fn reveals(&self, job: &Job) -> Reveals {
+        let rows = self.common.batch_size.map_or("all rows".into(), |rows| format!("{rows} rows"));
+        let gradients =
+            format!("the loss, and the gradient of its own weights over {rows} at each step");
+        let own =
+            if self.route(job) == Route::Shared { "its own final weights" } else { &gradients };
+        let labels = format!(
+            "how its columns go with the label, such as the mean label in each category of {} or more rows",
+            self.common.min_category_rows
+        );
+        let scores = match self.route(job) {
+            Route::Exact => {
+                "the hosts' summed score for each row at every step, and so much of their columns"
+            }
+            _ => SCORING_REVEALS,
+        };
+        let holders = format!("each party's number of terms, and {own}");
+        vec![(Who::Holders, holders), (Who::Hosts, labels), (Who::Guest, scores.into())]
+    }
+
+    fn cost(&self, job: &Job, load: &Load) -> Cost {
+        let (rows, terms) = (load.common_rows, load.guest_columns + load.host_columns + 2.0);
+        let batches = self.common.batch_size.map_or(1.0, |size| (rows / f64::from(size)).max(1.0));
+        let epochs = match (self.common.descent.epochs, self.optimizer(job)) {
+            // It mostly converges within this many.
+            (most, Optimizer::Lbfgs) => most.unwrap_or(100).min(15),
+            (most, _) => most.unwrap_or(if batches > 1.0 { 10 } else { 100 }),
+        };
+        let outputs = if self.family == Family::Logistic { load.outputs } else { 1.0 };
+        let (passes, steps) = (f64::from(epochs), f64::from(epochs) * batches * outputs);
+        let (cpu_seconds, ciphertexts) = match self.route(job) {
+            _ if job.hosts.is_empty() => (1e-8 * rows * terms * passes * outputs, 0.0),
+            Route::Exact => (
+                1.0 + passes * rows * (1.3e-4 + 6e-6 * load.host_columns),
+                passes * rows * load.hosts,
+            ),
+            Route::Taylor | Route::Shared => (
+                1.0 + 1.4e-5 * rows * terms + 2.5e-3 * steps * terms,
+                rows * load.hosts + steps * terms / 2.0,
+            ),
+        };
+        Cost { cpu_seconds, bytes: 512.0 * ciphertexts }.at_key_bits(self.common.key_bits)
+    }
+
     fn needs(&self, job: &Job, input: Shape, problems: &mut Vec<String>) -> Needs {
         let Common { descent, batch_size, key_bits, .. } = self.common;
         check_key_bits(*key_bits, problems);
@@ -203,6 +248,14 @@ macro_rules! vertical_step {
         impl Step for $step {
             fn check(&self, job: &Job, role: Role, schema: &Schema) -> Vec<Error> {
                 train::check(&self.spec(), job, role, schema)
+            }
+
+            fn reveals(&self, job: &Job) -> Reveals {
+                self.spec().reveals(job)
+            }
+
+            fn cost(&self, job: &Job, load: &Load) -> Cost {
+                self.spec().cost(job, load)
             }
 
             fn run(&self, cx: &Context, input: Frame) -> Result<Done> {

@@ -75,3 +75,13 @@ fn each_fault_of_a_card_is_named() {
     assert_fails(between(0, 1), "the certificate of bank expired on 1970-01-02");
     assert_fails(between(200_000, 200_001), "is not valid until 2517");
 }
+
+#[test]
+fn a_signature_fits_one_card_and_one_statement() {
+    let [bank, other] = [(); 2].map(|()| Identity::generate("bank", URL).unwrap());
+    let signature = bank.sign(b"statement").unwrap();
+    assert!(bank.card().has_signed(b"statement", &signature));
+    assert!(!bank.card().has_signed(b"another", &signature));
+    assert!(!bank.card().has_signed(b"statement", &signature[1..]));
+    assert!(!other.card().has_signed(b"statement", &signature));
+}

@@ -11,7 +11,7 @@ use time::OffsetDateTime;
 use tokio::runtime::Runtime;
 
 use super::*;
-use crate::{Card, Control, Error, Identity, Network, tls};
+use crate::{Card, Control, Error, Identity, Network, Settings, tls};
 
 const LONG: Duration = Duration::from_secs(60);
 const SHORT: Duration = Duration::from_secs(2);
@@ -43,7 +43,9 @@ impl Party {
         let address = listener.local_addr().unwrap();
         let identity = identity(&format!("https://{address}"));
         let _inside = RUNTIME.enter();
-        let network = Network::start(identity.clone(), listener, Arc::new(Echo), patience).unwrap();
+        let network =
+            Network::start(identity.clone(), listener, Arc::new(Echo), Settings::new(patience))
+                .unwrap();
         Party { identity, address, network }
     }
 
@@ -118,6 +120,18 @@ fn a_call_names_the_caller_by_its_certificate() {
     impostor.pin(&telco);
     telco.network.pin(Card { name: "shop".into(), ..impostor.identity.card() }).unwrap();
     assert_eq!(impostor.call("telco").unwrap(), "shop calls");
+}
+
+#[test]
+fn a_renewal_is_trusted_beside_the_old_certificate_until_that_is_dropped() {
+    let ((old, telco), new) = (acquainted(LONG), Party::start("bank", LONG));
+    new.pin(&telco);
+    telco.network.pin_renewing(old.identity.card(), Some(&new.identity.card())).unwrap();
+    assert!(old.call("telco").is_ok() && new.call("telco").is_ok());
+    let twin = Card { name: "shop".into(), ..new.identity.card() };
+    assert_fails(telco.network.pin(twin), "the same certificate as the peer bank");
+    telco.pin(&new);
+    assert!(old.call("telco").is_err() && new.call("telco").is_ok());
 }
 
 #[test]

@@ -3,16 +3,26 @@
 //! Who has yet to be told is stored with each job, so news outlives a restart of either side.
 
 use std::sync::{Arc, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
 use ulid::Ulid;
 
-use super::record::{JobRecord, JobState, News, Why};
+use super::record::{JobState, News, Why};
+use crate::audit::SignedHead;
 use crate::party::{Party, State};
 use crate::protocol::{CallError, Request};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// What one party tells another of a job.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Letter {
+    pub news: News,
+    /// The head of its audit log, once the job has ended there.
+    pub head: Option<SignedHead>,
+}
 
 impl Party {
     /// Sees that each peer with news to hear has a courier. One that is away delays no other.
@@ -63,34 +73,57 @@ impl Party {
         id: Ulid,
         peer: &str,
     ) -> Result<(), federation::Error> {
-        let news = |job: &JobRecord| job.deals_with(peer).then(|| job.news());
-        let Some(news) = self.state().jobs.get(&id.to_string()).and_then(news) else {
-            return Ok(());
-        };
-        let told = news.revision;
-        let answer = match self.call::<Option<News>>(peer, &Request::News { id, news }) {
-            Ok(news) => news.ok_or_else(|| format!("{peer} has no record of the job")),
+        let Some(letter) = self.letter(&self.state(), id, peer) else { return Ok(()) };
+        let told = letter.news.revision;
+        let answer = match self.call::<Option<Letter>>(peer, &Request::News { id, letter }) {
+            Ok(letter) => letter.ok_or_else(|| format!("{peer} has no record of the job")),
             Err(CallError::Incompatible(why)) => Err(why),
             Err(CallError::Unreachable(error)) => return Err(error),
         };
-        self.change_job(&mut self.state(), id, |job| {
+        let mut state = self.state();
+        self.change_job(&mut state, id, |job| {
             if job.revision == told {
                 job.untold.remove(peer);
             }
-            match answer {
-                Ok(news) => job.hear(peer, news),
-                Err(_) if job.started.is_some() && job.can_lose(peer) => {}
-                Err(why) => job.end(JobState::Failed(Why::open(why))),
-            }
         });
+        match answer {
+            Ok(letter) => self.read_letter(&mut state, id, peer, letter),
+            Err(why) => self.change_job(&mut state, id, |job| {
+                if job.started.is_none() || !job.can_lose(peer) {
+                    job.end(JobState::Failed(Why::open(why)));
+                }
+            }),
+        }
         Ok(())
     }
 
-    /// The other end of [`Party::exchange_news`]. To a peer that is not in it, a job does not exist.
-    pub(crate) fn swap_news(self: &Arc<Self>, from: &str, id: Ulid, news: News) -> Option<News> {
+    /// The other end of [`Party::exchange_news`].
+    pub(crate) fn swap_news(
+        self: &Arc<Self>,
+        from: &str,
+        id: Ulid,
+        letter: Letter,
+    ) -> Option<Letter> {
         let mut state = self.state();
         state.jobs.get(&id.to_string()).filter(|job| job.deals_with(from))?;
-        self.change_job(&mut state, id, |job| job.hear(from, news));
-        state.jobs.get(&id.to_string()).map(|job| job.news())
+        self.read_letter(&mut state, id, from, letter);
+        self.letter(&state, id, from)
+    }
+
+    /// To a peer that is not in it, a job does not exist.
+    fn letter(&self, state: &State, id: Ulid, peer: &str) -> Option<Letter> {
+        let job = state.jobs.get(&id.to_string()).filter(|job| job.deals_with(peer))?;
+        Some(Letter {
+            news: job.news(),
+            head: job.is_finished().then(|| self.sign_head(id)).flatten(),
+        })
+    }
+
+    fn read_letter(self: &Arc<Self>, state: &mut State, id: Ulid, from: &str, letter: Letter) {
+        state.contact.insert(from.to_owned(), Instant::now());
+        if let Some(head) = letter.head {
+            self.keep_head(state, from, (id, letter.news.revision), head);
+        }
+        self.change_job(state, id, |job| job.hear(from, letter.news));
     }
 }

@@ -1,14 +1,15 @@
-//! The one way in which a job changes state, and the operator's ways to ask for it.
+//! The one way in which a job changes state.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use serde_json::json;
 use ulid::Ulid;
 
 use super::record::{JobRecord, JobState, Role, StepState, Why};
+use crate::audit::SERVER;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::grants::Grant;
 use crate::party::{Party, State};
 use crate::store::Record;
 
@@ -19,8 +20,9 @@ impl State {
         })
     }
 
-    pub(crate) fn unfinished_jobs(&self) -> impl Iterator<Item = &JobRecord> {
-        self.jobs.iter().filter(|job| !job.is_finished())
+    /// Those that wait, run or can be resumed, oldest first.
+    pub(crate) fn open_jobs(&self) -> impl Iterator<Item = &JobRecord> {
+        self.jobs.iter().filter(|job| job.is_open())
     }
 
     /// The change holds in memory even if the disk refuses it, so that no job hangs.
@@ -45,152 +47,160 @@ impl Party {
         event(&mut job);
         job.follow_peers();
         // A stopping server starts nothing, so its waiting jobs are still there when it returns.
-        if !state.stopping {
-            let grant = job.table_name().and_then(|table| state.grant(table, &job.guest));
-            let covers = |grant: &Grant| job.concessions.iter().all(|it| grant.allow.contains(it));
-            job.weigh_consent(self.name(), grant.is_some_and(covers));
+        if !state.stopping && job.is_open() {
+            let consents = state.consents(&mut job);
+            if !consents && job.started.is_some() {
+                let why =
+                    "the grant that covered the job was withdrawn or narrowed, or has expired";
+                job.end(JobState::Cancelled(Why::open(why)));
+            }
+            job.advance(self.name(), consents, self.has_room(state, id));
         }
         if job == before {
             return;
         }
-        if job.state != before.state {
+        let unmoved = (&job.state, job.attempt) == (&before.state, before.attempt);
+        if unmoved && let Err(error) = state.store_job(&job) {
+            job.stall(Why::storage(error));
+        }
+        if (&job.state, job.attempt) != (&before.state, before.attempt) {
             self.enter_state(state, job, &before.state);
-        } else if let Err(error) = state.store_job(&job) {
-            job.end(JobState::Failed(Why::internal(error)));
-            if job.state != before.state {
-                self.enter_state(state, job, &before.state);
-            }
         }
         self.changed.send_replace(());
+
+        let Some(job) = state.jobs.get(&id.to_string()).cloned() else { return };
+        if before.may_run() && !job.may_run() {
+            self.release(state, &job);
+        }
+        if before.has_place() && !job.has_place() {
+            self.review_jobs(state);
+        }
+    }
+
+    /// A thread that is still winding down keeps its place, also against its own job's next attempt.
+    fn has_room(&self, state: &State, id: Ulid) -> bool {
+        let placed = |job: &&JobRecord| job.has_place() || state.working.contains_key(&job.id);
+        let others = state.jobs.iter().filter(placed).filter(|job| job.id != id);
+        !state.working.contains_key(&id) && others.count() < self.config.max_jobs
     }
 
     fn enter_state(self: &Arc<Self>, state: &mut State, mut job: JobRecord, from: &JobState) {
-        job.revision += 1;
+        job.revise();
         // A host's first standing travels in its answer to the proposal.
         if job.role == Role::Guest || *from != JobState::Checking {
             let listens = |peer: &&String| state.peer(peer).is_ok() && !job.has_given_up(peer);
             job.untold = job.counterparts().iter().filter(listens).cloned().collect();
         }
+        if *from == JobState::Running {
+            self.end_attempt(state, &mut job);
+        }
         if job.state == JobState::Running {
-            job.started = Some(Timestamp::now());
-            if let Err(error) = self.start_work(state, &job) {
-                job.state = JobState::Failed(Why::internal(error));
-            }
+            job.started.get_or_insert_with(Timestamp::now);
         }
-        if job.is_finished() {
-            job.finished = Some(Timestamp::now());
-            if let Some(work) = state.working.get(&job.id) {
-                job.bytes_sent = work.session.bytes_sent();
-            }
-        }
-        if job.why().is_some() {
+        job.finished = job.is_finished().then(Timestamp::now);
+        if matches!(from, JobState::Running | JobState::Succeeded)
+            && job.state != JobState::Succeeded
+        {
             job.outputs.clear();
             job.model.take_if(|model| *model == job.id.to_string());
-            for step in job.steps.iter_mut().filter(|step| step.state == StepState::Running) {
-                step.state = StepState::Stopped;
-            }
+            self.discard_results(state, job.id);
         }
+
+        // The work starts last, so that no attempt runs twice, and none runs off the record.
+        let entered = state.store_job(&job).and_then(|()| self.audit_state(&job)).and_then(|()| {
+            if job.state == JobState::Running { self.start_work(state, &job) } else { Ok(()) }
+        });
         // A job that cannot be stored fails, in memory at least, and its peers hear of it.
-        if let Err(error) = state.store_job(&job)
+        if let Err(error) = entered
             && job.why().is_none()
         {
-            let unstored =
-                std::mem::replace(&mut job.state, JobState::Failed(Why::internal(error)));
+            let unstored = std::mem::replace(&mut job.state, JobState::Running);
+            job.stall(Why::storage(error));
             return self.enter_state(state, job, &unstored);
         }
         self.log_state(&job);
-
-        if job.why().is_some() {
-            if let Some(work) = state.working.get(&job.id) {
-                work.cancel.cancel();
-            }
-            if matches!(from, JobState::Running | JobState::Succeeded) {
-                self.discard_results(state, job.id);
-            }
-        }
-        if let Some(table) = job.table.as_ref().filter(|_| job.is_finished()) {
-            self.release_table(state, table.storage);
-        }
         self.send_news(state);
+    }
+
+    /// Stops any work that is left, and accounts for what it exchanged.
+    fn end_attempt(&self, state: &State, job: &mut JobRecord) {
+        for step in job.steps.iter_mut().filter(|step| step.state == StepState::Running) {
+            step.state = StepState::Stopped;
+        }
+        let Some(work) = state.working.get(&job.id) else { return };
+        if job.state != JobState::Succeeded {
+            work.cancel.cancel();
+        }
+        job.bytes_sent += work.session.bytes_sent();
+        for (peer, traffic) in work.session.traffic() {
+            self.meters.count_traffic(peer, traffic);
+            let (sent, received) = (traffic.sent, traffic.received);
+            let details =
+                json!({ "job": job.id, "peer": peer, "sent": sent, "received": received });
+            self.audit.note(SERVER, "exchanged", details);
+        }
+    }
+
+    fn audit_state(&self, job: &JobRecord) -> Result<()> {
+        if job.is_finished() {
+            let reason = job.why().map(|why| &why.public);
+            let details = json!({ "job": job.id, "status": job.status(), "reason": reason });
+            return self.audit.record(SERVER, "job ended", details);
+        }
+        if job.state != JobState::Running {
+            return Ok(());
+        }
+        let consent = if job.approved { "approval" } else { "grant" };
+        let details = json!({
+            "job": job.id,
+            "hash": job.hash,
+            "table": job.table_name(),
+            "version": job.table.as_ref().map(|table| table.version),
+            "only_columns": job.columns,
+            "consent": (job.role == Role::Host).then_some(consent),
+        });
+        self.audit.record(SERVER, "job started", details)
     }
 
     /// Removes what a job that did not succeed has written.
     pub(super) fn discard_results(&self, state: &mut State, id: Ulid) {
         files::discard(&self.home.job(id).outputs());
-        match state.models.remove(&id.to_string()) {
-            Ok(()) => files::discard(&self.home.model(id)),
-            Err(error) => tracing::error!("job {id}: {error}"),
+        let key = id.to_string();
+        match state.models.get(&key).is_some().then(|| state.models.remove(&key)) {
+            Some(Err(error)) => tracing::error!("job {id}: {error}"),
+            _ => files::discard(&self.home.model(id)),
         }
     }
 
-    /// Looks at the waiting jobs again, after something that they depend on has changed.
+    /// Frees what only another attempt would need.
+    pub(super) fn release(&self, state: &State, job: &JobRecord) {
+        files::discard(&self.home.checkpoints_of(job.id));
+        if !state.working.contains_key(&job.id) {
+            files::discard_drafts(self.home.job(job.id).directory());
+        }
+        if let Some(table) = &job.table {
+            self.release_table(state, table.storage);
+        }
+    }
+
+    /// Looks at the open jobs again, oldest first, after something that they depend on has changed.
     pub(crate) fn review_jobs(self: &Arc<Self>, state: &mut State) {
-        for id in state.unfinished_jobs().map(|job| job.id).collect::<Vec<_>>() {
+        for id in state.open_jobs().map(|job| job.id).collect::<Vec<_>>() {
             self.change_job(state, id, |_| ());
         }
     }
 
-    /// Fails the jobs that cannot outlive this process.
+    /// Gives up the attempts that cannot outlive this process.
     pub(crate) fn interrupt_jobs(self: &Arc<Self>, state: &mut State, reason: &str) {
         let busy = |job: &&JobRecord| matches!(job.state, JobState::Checking | JobState::Running);
         for id in state.jobs.iter().filter(busy).map(|job| job.id).collect::<Vec<_>>() {
-            self.change_job(state, id, |job| job.end(JobState::Failed(Why::open(reason))));
+            self.change_job(state, id, |job| match job.state {
+                JobState::Checking => job.end(JobState::Failed(Why::open(reason))),
+                _ => {
+                    self.log_line(id, "WARN", reason);
+                    job.interrupt(reason);
+                }
+            });
         }
-    }
-
-    pub(crate) fn approve(self: &Arc<Self>, id: &str) -> Result<()> {
-        let mut state = self.state();
-        let id = awaiting_decision(state.job(id)?, "approve")?;
-        self.change_job(&mut state, id, |job| job.approved = true);
-        Ok(())
-    }
-
-    pub(crate) fn reject(self: &Arc<Self>, id: &str, reason: Option<&str>) -> Result<()> {
-        let mut state = self.state();
-        let id = awaiting_decision(state.job(id)?, "reject")?;
-        let ending = JobState::Failed(by_operator("rejected", reason));
-        self.change_job(&mut state, id, |job| job.end(ending));
-        Ok(())
-    }
-
-    pub(crate) fn cancel(self: &Arc<Self>, id: &str, reason: Option<&str>) -> Result<()> {
-        let mut state = self.state();
-        let job = state.job(id)?;
-        if !matches!(job.state, JobState::Waiting(_) | JobState::Running | JobState::Cancelled(_)) {
-            return Err(wrong_state(job, "cancel"));
-        }
-        let (id, ending) = (job.id, JobState::Cancelled(by_operator("cancelled", reason)));
-        self.change_job(&mut state, id, |job| job.end(ending));
-        Ok(())
-    }
-}
-
-fn awaiting_decision(job: &JobRecord, verb: &str) -> Result<Ulid> {
-    match (job.role, &job.state) {
-        (Role::Host | Role::Arbiter, JobState::Waiting(_)) => Ok(job.id),
-        (Role::Host | Role::Arbiter, _) => Err(wrong_state(job, verb)),
-        (Role::Guest, _) => Err(Error::conflict(format!(
-            "only a host can {verb} a job, and this party is the guest of job {}",
-            job.id
-        ))),
-    }
-}
-
-fn wrong_state(job: &JobRecord, verb: &str) -> Error {
-    let state = match job.state {
-        JobState::Checking => "is still being checked",
-        JobState::Waiting(_) => "is waiting",
-        JobState::Running => "is running",
-        JobState::Succeeded => "has succeeded",
-        JobState::Failed(_) => "has failed",
-        JobState::Cancelled(_) => "was cancelled",
-    };
-    Error::conflict(format!("cannot {verb} job {}: it {state}", job.id))
-}
-
-fn by_operator(did: &str, reason: Option<&str>) -> Why {
-    match reason.map(str::trim).filter(|reason| !reason.is_empty()) {
-        Some(reason) => Why::open(format!("an operator {did} the job: {reason}")),
-        None => Why::open(format!("an operator {did} the job")),
     }
 }

@@ -19,23 +19,29 @@ impl Party {
 
     pub(super) fn log_state(&self, job: &JobRecord) {
         let (level, text) = match &job.state {
-            JobState::Checking | JobState::Waiting(_) => ("INFO", job.reason().unwrap_or_default()),
             JobState::Running => ("INFO", "running".to_owned()),
             JobState::Succeeded => ("INFO", "succeeded".to_owned()),
-            JobState::Failed(why) => ("ERROR", format!("failed: {}", why.private)),
+            JobState::Stalled(why) | JobState::Failed(why) => {
+                ("ERROR", format!("failed: {}", why.private))
+            }
             JobState::Cancelled(why) => ("WARN", format!("cancelled: {}", why.private)),
+            _ => ("INFO", job.reason().unwrap_or_default()),
         };
+        self.log_line(job.id, level, &text);
+    }
+
+    pub(super) fn log_line(&self, id: Ulid, level: &str, text: &str) {
         // Further lines are indented, so that no peer's words can pass for an entry.
         let text = text.replace('\n', "\n  ");
         // This goes to the server's log, even from a job's thread.
         tracing::dispatcher::with_default(&self.server_log, || {
-            tracing::info!("job {}: {text}", job.id);
+            tracing::info!(job = %id, "{text}");
             let line = format!("{:.6} {level:>5} {text}\n", Timestamp::now());
             let written = self
-                .open_log(job.id)
+                .open_log(id)
                 .and_then(|mut file| file.write_all(line.as_bytes()).cannot("write the job's log"));
             if let Err(error) = written {
-                tracing::error!("job {}: {error}", job.id);
+                tracing::error!(job = %id, "{error}");
             }
         });
     }

@@ -1,12 +1,4 @@
-//! A job's states, and the rules that move it between them.
-//!
-//! ```text
-//! Checking ──► Waiting ──► Running ──► Succeeded
-//!    └────────────┴───────────┴──────► Failed, Cancelled
-//! ```
-//!
-//! The guest swaps news with every other party, and they with the guest only. Parties tell each other where
-//! they stand, not what happened, so news that is lost, late or repeated does no harm.
+//! What is stored of a job, and what is told of it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
@@ -27,6 +19,11 @@ pub(crate) fn parse_id(text: &str) -> Result<Ulid> {
     id.ok_or_else(|| Error::invalid(format!("the id {:?} is not a ULID", printable(text))))
 }
 
+/// The same at all parties.
+pub(crate) fn hash_of(job: &Job) -> String {
+    blake3::hash(serde_json::json!(job).to_string().as_bytes()).to_string()
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Role {
@@ -43,11 +40,40 @@ pub(crate) enum JobState {
     Checking,
     /// These hosts have not consented. With none left, a host is waiting for the guest to start.
     Waiting(Vec<String>),
+    Queued(Turn),
     Running,
+    /// A new attempt has begun. The guest names the parties that have yet to join it.
+    Interrupted(Vec<String>),
     /// On a host: its part is stored. On the guest: every party's is.
     Succeeded,
+    /// It has failed, and an operator can resume it.
+    Stalled(Why),
     Failed(Why),
     Cancelled(Why),
+}
+
+/// How far a job has come in taking its place at each party.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Turn {
+    /// The party that is being asked for a place.
+    pub at: String,
+    /// Whether the party that says this holds one for the job.
+    pub seated: bool,
+}
+
+/// One try at a job. No party runs the same one twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Attempt {
+    /// How often an operator has resumed the job.
+    pub run: u16,
+    /// How often it has been interrupted since.
+    pub retry: u16,
+}
+
+impl Attempt {
+    pub(crate) fn number(self) -> u32 {
+        u32::from(self.run) << 16 | u32::from(self.retry)
+    }
 }
 
 /// Why something went wrong, told twice.
@@ -69,6 +95,10 @@ impl Why {
         Self::new(&text, &text)
     }
 
+    pub(crate) fn storage(private: impl Display) -> Self {
+        Self::new(private, "it could not use its disk")
+    }
+
     /// A fault of this machine, whose details are no peer's business.
     pub(crate) fn internal(private: impl Display) -> Self {
         Self::new(private, "an internal error, which its operator can see in the job's log")
@@ -85,6 +115,7 @@ impl From<federated_ml::Error> for Why {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct News {
     pub revision: u64,
+    pub attempt: Attempt,
     pub standing: Standing,
 }
 
@@ -93,8 +124,11 @@ pub(crate) struct News {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Standing {
     Waiting(Vec<String>),
+    Queued(Turn),
     Running,
+    Interrupted,
     Succeeded,
+    Stalled(String),
     Failed(String),
     Cancelled(String),
 }
@@ -105,7 +139,7 @@ pub(crate) enum StepState {
     Pending,
     Running,
     Done,
-    /// It was running when the job failed or was cancelled.
+    /// It was running when the job failed, or was cancelled or interrupted.
     Stopped,
 }
 
@@ -133,7 +167,15 @@ pub(crate) struct JobRecord {
     pub guest: String,
     pub hosts: Vec<String>,
     pub arbiter: Option<String>,
-    /// What a grant must allow, beyond the table.
+    /// Of the definition. No other is run under this record.
+    pub hash: String,
+    /// The steps that a grant must allow.
+    pub uses: Vec<String>,
+    /// The fewest rows of a host that the job shows together.
+    pub smallest_group: Option<u32>,
+    /// What it spends, if it trains only with differential privacy.
+    pub epsilon: Option<f64>,
+    /// The options that reveal more, which a grant must allow.
     pub concessions: Vec<String>,
     /// What an approver should know.
     pub cautions: Vec<String>,
@@ -141,11 +183,14 @@ pub(crate) struct JobRecord {
     pub dropouts: bool,
     /// The version that the job was checked against, and that it reads.
     pub table: Option<TableVersion>,
+    /// The only columns that it sees, if a grant limits them.
+    pub columns: Option<Vec<String>>,
     /// The model that it scores with, or has trained.
     pub model: Option<String>,
     pub receipt: Option<Receipt>,
 
     pub state: JobState,
+    pub attempt: Attempt,
     /// This host's operator has approved it.
     pub approved: bool,
     pub revision: u64,
@@ -173,8 +218,15 @@ impl Record for JobRecord {
 
 impl JobRecord {
     pub(crate) fn new(id: Ulid, job: &Job, role: Role, table: Option<TableVersion>) -> Self {
-        let Demands { concessions, cautions, dropouts, .. } = job.demands();
+        let Demands { steps, smallest_group, epsilon, concessions, cautions, dropouts, .. } =
+            job.demands();
         Self {
+            hash: hash_of(job),
+            uses: steps,
+            smallest_group,
+            epsilon,
+            columns: None,
+            attempt: Attempt::default(),
             arbiter: job.arbiter.clone(),
             concessions,
             cautions,
@@ -207,7 +259,7 @@ impl JobRecord {
     }
 
     /// The guest first.
-    fn parties(&self) -> Vec<String> {
+    pub(super) fn parties(&self) -> Vec<String> {
         let mut all = [std::slice::from_ref(&self.guest), &self.hosts].concat();
         all.extend(self.arbiter.clone().filter(|arbiter| !all.contains(arbiter)));
         all
@@ -235,14 +287,35 @@ impl JobRecord {
         self.dropouts && peer != self.guest && self.arbiter.as_deref() != Some(peer)
     }
 
+    /// What an approval binds to.
+    pub(crate) fn digest(&self) -> String {
+        let parts = serde_json::json!([self.hash, self.table, self.columns]);
+        blake3::hash(parts.to_string().as_bytes()).to_hex()[..32].to_owned()
+    }
+
+    /// Whether it has passed its checks, and waits to start or to go on.
+    pub(crate) fn is_pending(&self) -> bool {
+        matches!(self.state, JobState::Waiting(_) | JobState::Queued(_) | JobState::Interrupted(_))
+    }
+
+    /// Whether it counts against `max_jobs`.
+    pub(crate) fn has_place(&self) -> bool {
+        matches!(self.state, JobState::Running | JobState::Queued(Turn { seated: true, .. }))
+    }
+
     pub(crate) fn is_finished(&self) -> bool {
-        matches!(self.state, JobState::Succeeded | JobState::Failed(_) | JobState::Cancelled(_))
+        self.state == JobState::Succeeded || self.why().is_some()
+    }
+
+    /// Whether it is unfinished, or can be resumed.
+    pub(crate) fn is_open(&self) -> bool {
+        !self.is_finished() || matches!(self.state, JobState::Stalled(_))
     }
 
     /// Why the job failed or was cancelled, if it did or was.
     pub(crate) fn why(&self) -> Option<&Why> {
         match &self.state {
-            JobState::Failed(why) | JobState::Cancelled(why) => Some(why),
+            JobState::Stalled(why) | JobState::Failed(why) | JobState::Cancelled(why) => Some(why),
             _ => None,
         }
     }
@@ -252,103 +325,5 @@ impl JobRecord {
         Error::conflict(format!(
             "job {id} still uses {what}; let it finish, or run `cofit job cancel {id}`"
         ))
-    }
-
-    pub(crate) fn news(&self) -> News {
-        let standing = match &self.state {
-            JobState::Checking => Standing::Waiting(self.hosts.clone()),
-            JobState::Waiting(hosts) => Standing::Waiting(hosts.clone()),
-            JobState::Running => Standing::Running,
-            JobState::Succeeded => Standing::Succeeded,
-            JobState::Failed(why) => Standing::Failed(why.public.clone()),
-            JobState::Cancelled(why) => Standing::Cancelled(why.public.clone()),
-        };
-        News { revision: self.revision, standing }
-    }
-
-    /// Notes where a peer stands, unless we know something later or its last word was final.
-    pub(crate) fn hear(&mut self, peer: &str, mut news: News) {
-        let stale = self.heard.get(peer).is_some_and(|old| {
-            old.revision >= news.revision
-                || !matches!(old.standing, Standing::Waiting(_) | Standing::Running)
-        });
-        if stale {
-            return;
-        }
-        match &mut news.standing {
-            Standing::Waiting(named) => {
-                *named = self.hosts.iter().filter(|host| named.contains(host)).cloned().collect();
-            }
-            Standing::Failed(why) | Standing::Cancelled(why) => *why = printable(why),
-            Standing::Running | Standing::Succeeded => {}
-        }
-        self.heard.insert(peer.to_owned(), news);
-    }
-
-    pub(crate) fn has_given_up(&self, peer: &str) -> bool {
-        matches!(self.standing_of(peer), Some(Standing::Failed(_) | Standing::Cancelled(_)))
-    }
-
-    /// Ends the job. The first ending stands.
-    pub(crate) fn end(&mut self, ending: JobState) {
-        if !self.is_finished() {
-            self.state = ending;
-        }
-    }
-
-    /// Ends the job if a peer has. The guest has the last word: a host that has stored its part
-    /// still follows when the job fails elsewhere.
-    pub(crate) fn follow_peers(&mut self) {
-        let follows = match self.state {
-            JobState::Waiting(_) | JobState::Running => true,
-            JobState::Succeeded => self.role != Role::Guest,
-            JobState::Checking | JobState::Failed(_) | JobState::Cancelled(_) => false,
-        };
-        let ending = self.heard.iter().find_map(|(peer, news)| match &news.standing {
-            Standing::Failed(_) if self.started.is_some() && self.can_lose(peer) => None,
-            Standing::Failed(why) => Some(JobState::Failed(Why::open(format!("{peer}: {why}")))),
-            Standing::Cancelled(why) => {
-                Some(JobState::Cancelled(Why::open(format!("{peer}: {why}"))))
-            }
-            _ => None,
-        });
-        if follows && let Some(ending) = ending {
-            self.state = ending;
-        }
-    }
-
-    /// Works out whom a waiting job waits for, and starts it if that is nobody.
-    /// `granted`: this party has a grant that covers the job. An arbiter gives no data, and needs none.
-    pub(crate) fn weigh_consent(&mut self, me: &str, granted: bool) {
-        if !matches!(self.state, JobState::Waiting(_)) {
-            return;
-        }
-        let withholds = |host: &str, according_to: &str| match self.standing_of(according_to) {
-            Some(Standing::Waiting(hosts)) => hosts.iter().any(|name| name == host),
-            _ => self.role == Role::Guest,
-        };
-        let consents = self.approved || granted || self.role == Role::Arbiter;
-        let hosts = self.hosts.iter().cloned();
-        self.state = match (self.role, self.standing_of(&self.guest)) {
-            (Role::Guest, _) => {
-                let missing: Vec<_> = hosts.filter(|host| withholds(host, host)).collect();
-                if missing.is_empty() { JobState::Running } else { JobState::Waiting(missing) }
-            }
-            // Whatever the guest believes, only this party's own records count as consent.
-            (_, Some(Standing::Running)) if consents => JobState::Running,
-            (_, Some(Standing::Running | Standing::Succeeded)) => {
-                JobState::Failed(Why::open("the job started without this host's consent"))
-            }
-            _ => {
-                let missing = |host: &String| {
-                    if host == me { !consents } else { withholds(host, &self.guest) }
-                };
-                JobState::Waiting(hosts.filter(missing).collect())
-            }
-        };
-    }
-
-    fn standing_of(&self, peer: &str) -> Option<&Standing> {
-        self.heard.get(peer).map(|news| &news.standing)
     }
 }

@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use computing::Cancel;
 use dataset::Dataset;
-use federated_ml::{Job, Observer, Outcome, Run};
+use federated_ml::{Job, Observer, Outcome, Run, Setback, Use};
 use federation::{Guest, Host, Session};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use ulid::Ulid;
 
-use super::record::{JobRecord, JobState, Role, Step, StepState, Why};
+use super::checkpoints::Folder;
+use super::record::{JobRecord, JobState, Role, Step, StepState, Why, hash_of};
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::home::OutputFormat;
@@ -33,13 +33,30 @@ federation::message!(Stored: Host => Guest);
 
 struct Failure {
     why: Why,
+    cause: Cause,
+}
+
+#[derive(PartialEq)]
+enum Cause {
+    /// Another attempt would fail in the same way.
+    Job,
     /// A peer gave up first.
-    remote: bool,
+    Remote,
+    /// A peer has left this attempt, and will want another.
+    Interruption,
+    /// Another attempt may succeed once an operator has mended something.
+    Setback,
 }
 
 impl From<federated_ml::Error> for Failure {
     fn from(error: federated_ml::Error) -> Self {
-        Self { remote: error.is_remote(), why: error.into() }
+        let cause = match error.setback() {
+            Some(Setback::PeerLeft) => Cause::Interruption,
+            Some(_) => Cause::Setback,
+            None if error.is_remote() => Cause::Remote,
+            None => Cause::Job,
+        };
+        Self { cause, why: error.into() }
     }
 }
 
@@ -51,22 +68,25 @@ impl From<federation::Error> for Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { remote: false, why: Why::internal(error) }
+        Self { cause: Cause::Setback, why: Why::storage(error) }
     }
 }
 
 impl Party {
     pub(super) fn start_work(self: &Arc<Self>, state: &mut State, job: &JobRecord) -> Result<()> {
-        let cancel = Cancel::default();
-        let session = self.network.session(&job.id.to_string(), 0, &job.partners(), cancel.clone());
+        let (log, path) = (self.job_subscriber(job.id)?, self.home.job(job.id).metrics());
+        // An earlier attempt's stay until they are replaced, since they may account for ε.
+        let metrics = if path.exists() { files::load(&path)? } else { Map::new() };
+        let (cancel, attempt) = (Cancel::default(), job.attempt.number());
+        let session =
+            self.network.session(&job.id.to_string(), attempt, &job.partners(), cancel.clone());
         let work = Work { cancel, session };
         let runner = Runner {
             party: self.clone(),
             job: job.clone(),
             work: work.clone(),
-            metrics: Mutex::default(),
+            metrics: Mutex::new(metrics),
         };
-        let log = self.job_subscriber(job.id)?;
         std::thread::Builder::new()
             .name(format!("job {}", job.id))
             .spawn(move || tracing::subscriber::with_default(log, || runner.run()))
@@ -87,12 +107,18 @@ struct Runner {
 impl Runner {
     fn run(self) {
         let (party, id) = (&self.party, self.job.id);
-        // The thread that started this one holds the lock until the job is stored as running.
+        // The thread that started this one holds the lock until it has noted the work.
         drop(party.state());
         if let Err(failure) = contain(|| self.play()) {
             self.fail(failure);
         }
-        party.state().working.remove(&id);
+        let mut state = party.state();
+        state.working.remove(&id);
+        // This thread may have written more since the job was ended.
+        if let Some(job) = state.jobs.get(&id.to_string()).filter(|job| !job.may_run()) {
+            party.release(&state, job);
+        }
+        party.review_jobs(&mut state);
         party.wake.notify_all();
     }
 
@@ -128,17 +154,34 @@ impl Runner {
     fn compute(&self) -> Result<Outcome, Failure> {
         let party = &self.party;
         let job: Job = files::load(&party.home.job(self.job.id).definition())?;
+        if hash_of(&job) != self.job.hash {
+            let why = Why::internal("the stored job is not the one that was checked and approved");
+            return Err(Failure { why, cause: Cause::Job });
+        }
         let engine = party.engine.with_cancel(self.work.cancel.clone());
         let data = match &self.job.table {
-            Some(table) => Some(Dataset {
-                schema: party.schema(table)?,
-                rows: engine.load(&table.storage.to_string()).cannot("read the table")?,
-            }),
+            Some(table) => {
+                let rows = engine.load(&table.storage.to_string()).cannot("read the table")?;
+                let whole = Dataset { schema: party.schema(table)?, rows };
+                let narrowed = self.job.columns.as_ref().map(|columns| whole.only(columns));
+                Some(narrowed.unwrap_or(Ok(whole)).map_err(federated_ml::Error::from)?)
+            }
             None => None,
         };
+        let folder = Folder(party.home.checkpoints_of(self.job.id));
+        let checkpoints = (!self.job.dropouts).then_some(&folder as _);
         let model = job.model.as_deref().map(|id| party.load_model(id)).transpose()?;
         let (id, session) = (&self.job.id.to_string(), self.work.session.clone());
-        Ok(federated_ml::run(Run { id, job: &job, engine, session, data, model, observer: self })?)
+        Ok(federated_ml::run(Run {
+            id,
+            job: &job,
+            engine,
+            session,
+            data,
+            model,
+            observer: self,
+            checkpoints,
+        })?)
     }
 
     fn write_results(&self, outcome: &Outcome) -> Result<()> {
@@ -170,7 +213,7 @@ impl Runner {
     fn succeed(&self, outcome: &Outcome) -> Result<()> {
         let id = self.job.id;
         let mut state = self.party.state();
-        if state.job(&id.to_string())?.is_finished() {
+        if !self.is_current(state.job(&id.to_string())?) {
             return Err(Error::conflict("the job was ended before its results were stored"));
         }
         if let Some(model) = &outcome.model {
@@ -190,29 +233,43 @@ impl Runner {
         }
     }
 
-    fn fail(&self, Failure { why, remote }: Failure) {
+    /// Whether this attempt is still the one that the job is running.
+    fn is_current(&self, job: &JobRecord) -> bool {
+        job.state == JobState::Running && job.attempt == self.job.attempt
+    }
+
+    fn fail(&self, Failure { why, cause }: Failure) {
         let (party, id) = (&self.party, self.job.id);
-        let ended = |id: Ulid| party.state().job(&id.to_string()).ok()?.why().cloned();
         // An abort can overtake the news behind it, and only the news tells a cancelled job from
         // a failed one. If a peer cannot be asked, the abort's own words will do.
-        if remote {
-            for peer in &self.job.counterparts() {
-                if ended(id).is_none() {
-                    let _ = party.exchange_news(id, peer);
-                }
+        for peer in self.job.counterparts().iter().filter(|_| cause == Cause::Remote) {
+            if party.state().job(&id.to_string()).is_ok_and(|job| self.is_current(job)) {
+                let _ = party.exchange_news(id, peer);
             }
         }
-        party.change_job(&mut party.state(), id, |job| job.end(JobState::Failed(why)));
-        if let Some(why) = ended(id) {
-            // This thread may have written more since the job was ended.
-            party.discard_results(&mut party.state(), id);
-            self.work.session.abort(&why.public);
+        let mut state = party.state();
+        party.change_job(&mut state, id, |job| match cause {
+            _ if !self.is_current(job) => {}
+            Cause::Job | Cause::Remote => job.end(JobState::Failed(why)),
+            Cause::Setback => job.stall(why),
+            Cause::Interruption => {
+                tracing::warn!("{}", why.private);
+                job.interrupt(&why.public);
+            }
+        });
+        party.discard_results(&mut state, id);
+        let last_word = state.job(&id.to_string()).ok().filter(|job| !job.may_run());
+        let last_word = last_word.and_then(JobRecord::why).cloned();
+        drop(state);
+        match last_word {
+            Some(why) => self.work.session.abort(&why.public),
+            None => self.work.session.leave(),
         }
     }
 
     fn update_step(&self, name: &str, update: impl FnOnce(&mut Step)) {
         let mut state = self.party.state();
-        let job = state.jobs.in_memory(&self.job.id.to_string()).filter(|job| !job.is_finished());
+        let job = state.jobs.in_memory(&self.job.id.to_string()).filter(|job| self.is_current(job));
         if let Some(step) = job.and_then(|job| job.steps.iter_mut().find(|s| s.name == name)) {
             update(step);
             self.party.changed.send_replace(());
@@ -236,14 +293,19 @@ impl Observer for Runner {
             .map_err(std::io::Error::other)
     }
 
+    fn permit(&self, what: Use) -> Result<(), String> {
+        self.party.permit(&self.job, what)
+    }
+
     fn finished(&self, step: &str, metrics: &Value) {
         let saved = self.commit(step, metrics);
         self.party.change_job(&mut self.party.state(), self.job.id, |job| match saved {
+            _ if !self.is_current(job) => {}
             Ok(()) => {
                 let steps = job.steps.iter_mut().filter(|other| other.name == step);
                 steps.for_each(|step| step.state = StepState::Done);
             }
-            Err(error) => job.end(JobState::Failed(Why::internal(error))),
+            Err(error) => job.stall(Why::storage(error)),
         });
     }
 }
@@ -253,7 +315,8 @@ fn contain(play: impl FnOnce() -> Result<(), Failure>) -> Result<(), Failure> {
     catch_unwind(AssertUnwindSafe(play)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic");
-        Err(Error::internal(format!("a bug in cofit stopped the job: {text}")).into())
+        let why = Why::internal(format!("a bug in cofit stopped the job: {text}"));
+        Err(Failure { why, cause: Cause::Job })
     })
 }
 

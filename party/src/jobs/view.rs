@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
-use super::record::{JobRecord, JobState, Role, Step};
+use super::record::{JobRecord, JobState, Role, Step, Turn};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::home::OutputFormat;
@@ -15,7 +15,7 @@ use crate::party::{Party, State};
 
 #[derive(Clone, Copy, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-enum Status {
+pub(crate) enum Status {
     Waiting,
     Running,
     Succeeded,
@@ -23,8 +23,13 @@ enum Status {
     Cancelled,
 }
 
+impl Status {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::Waiting, Self::Running, Self::Succeeded, Self::Failed, Self::Cancelled];
+}
+
 #[derive(Serialize, ToSchema)]
-struct TableUsed {
+pub(crate) struct TableUsed {
     name: String,
     version: u64,
 }
@@ -33,21 +38,25 @@ struct TableUsed {
 #[schema(as = Job)]
 pub(crate) struct JobView {
     /// A ULID, the same on all parties.
-    id: String,
+    pub id: String,
     name: Option<String>,
     role: Role,
     guest: String,
     hosts: Vec<String>,
     arbiter: Option<String>,
+    /// Of the job file. It is the same on all parties.
+    pub hash: String,
     /// What a grant must allow for this job, beyond the table.
     concessions: Vec<String>,
     /// What a host should know before it consents.
     cautions: Vec<String>,
     /// This party's table, in the version that the job was checked against.
-    table: Option<TableUsed>,
+    pub table: Option<TableUsed>,
     status: Status,
     /// Why it waits, failed or was cancelled.
     reason: Option<String>,
+    /// Whether it has failed in a way that `resume` can mend.
+    resumable: bool,
     /// The hosts whose consent is missing.
     waiting_for: Vec<String>,
     steps: Vec<Step>,
@@ -77,14 +86,9 @@ pub(crate) struct JobView {
 
 impl JobView {
     fn brief(state: &State, job: &JobRecord) -> Self {
-        let (status, waiting_for) = match &job.state {
-            JobState::Checking => (Status::Waiting, Vec::new()),
-            JobState::Waiting(hosts) => (Status::Waiting, hosts.clone()),
-            JobState::Running => (Status::Running, Vec::new()),
-            JobState::Succeeded => (Status::Succeeded, Vec::new()),
-            JobState::Failed(_) => (Status::Failed, Vec::new()),
-            JobState::Cancelled(_) => (Status::Cancelled, Vec::new()),
-        };
+        let status = job.status();
+        let waiting_for =
+            if let JobState::Waiting(hosts) = &job.state { hosts.clone() } else { Vec::new() };
         let work = state.working.get(&job.id).filter(|_| status == Status::Running);
         Self {
             id: job.id.to_string(),
@@ -97,14 +101,21 @@ impl JobView {
             cautions: job.cautions.clone(),
             table: job.table.clone().map(|t| TableUsed { name: t.name, version: t.version }),
             status,
-            reason: job.reason(),
+            reason: match &job.state {
+                JobState::Queued(Turn { at, .. }) if job.untold.contains(at) => {
+                    Some(format!("it goes on when {at} can be reached"))
+                }
+                _ => job.reason(),
+            },
+            resumable: matches!(job.state, JobState::Stalled(_)),
+            hash: job.hash.clone(),
             waiting_for,
             steps: job.steps.clone(),
             rows: job.rows,
             metrics: None,
             outputs: job.outputs.clone(),
             model: job.model.clone(),
-            bytes_sent: work.map_or(job.bytes_sent, |work| work.session.bytes_sent()),
+            bytes_sent: job.bytes_sent + work.map_or(0, |work| work.session.bytes_sent()),
             submitted: job.submitted,
             started: job.started,
             finished: job.finished,
@@ -118,10 +129,37 @@ impl JobView {
 }
 
 impl JobRecord {
+    pub(crate) fn status(&self) -> Status {
+        match self.state {
+            JobState::Running => Status::Running,
+            JobState::Succeeded => Status::Succeeded,
+            JobState::Stalled(_) | JobState::Failed(_) => Status::Failed,
+            JobState::Cancelled(_) => Status::Cancelled,
+            _ => Status::Waiting,
+        }
+    }
+
     pub(super) fn reason(&self) -> Option<String> {
         let (id, guest) = (self.id, &self.guest);
         Some(match &self.state {
             JobState::Checking => "the parties are checking the job".to_owned(),
+            JobState::Interrupted(away) if away.is_empty() => {
+                "it was interrupted, and goes on when this party's server is back".to_owned()
+            }
+            JobState::Interrupted(away) => {
+                format!(
+                    "it was interrupted, and goes on when {} can be reached",
+                    away.join(" and ")
+                )
+            }
+            JobState::Queued(Turn { at, .. }) => {
+                format!(
+                    "queued for a place at {at}, where `max_jobs` limits the jobs that run at once"
+                )
+            }
+            JobState::Waiting(hosts) if hosts.is_empty() && self.started.is_some() => {
+                format!("it was interrupted, and goes on when {guest} has reached all parties")
+            }
             JobState::Waiting(hosts) if hosts.is_empty() => format!("waiting for {guest} to start"),
             JobState::Waiting(hosts) => {
                 let hosts = hosts.join(" and ");
@@ -144,6 +182,10 @@ impl JobRecord {
                 )
             }
             JobState::Running | JobState::Succeeded => return None,
+            JobState::Stalled(why) => format!(
+                "{}\nhelp: once that is mended, `cofit job resume {id}` goes on from the last checkpoint",
+                why.private
+            ),
             JobState::Failed(why) | JobState::Cancelled(why) => why.private.clone(),
         })
     }

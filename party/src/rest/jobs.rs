@@ -3,28 +3,32 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::Json;
-use axum::body::{Body, Bytes};
+use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path, Query, State, rejection::BytesRejection};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio::sync::watch;
-use tokio_util::io::ReaderStream;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::{Routes, Shared, blocking, text};
+use super::guard::Noted;
+use super::{Routes, Shared, blocking, download, text};
 use crate::error::{Context, Error, Kind, Result};
 use crate::home::OutputFormat;
-use crate::jobs::{JobView, LONGEST_JOB, Submitted};
+use crate::jobs::{Consent, DryRun, JobView, LONGEST_JOB, Submitted};
 use crate::party::Party;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(submit_job, list_jobs))
-        .routes(routes!(show_job))
+        .routes(routes!(dry_run))
+        .routes(routes!(show_job, remove_job))
+        .routes(routes!(job_consent))
+        .routes(routes!(resume_job))
         .routes(routes!(approve_job))
         .routes(routes!(reject_job))
         .routes(routes!(cancel_job))
@@ -62,12 +66,7 @@ async fn submit_job(
     headers: HeaderMap,
     body: Result<Bytes, BytesRejection>,
 ) -> Result<Response> {
-    let body = body.map_err(|rejection| match rejection.status() {
-        StatusCode::PAYLOAD_TOO_LARGE => {
-            Error::new(Kind::TooLarge, format!("a job file has at most {LONGEST_JOB} bytes"))
-        }
-        _ => Error::invalid(rejection),
-    })?;
+    let body = job_file(body)?;
     blocking(move || {
         let key = headers.get("idempotency-key").map(|key| key.as_bytes());
         let (status, id) = match party.submit(text(&body, "the job")?, key)? {
@@ -75,9 +74,34 @@ async fn submit_job(
             Submitted::Before(id) => (StatusCode::OK, id),
         };
         let location = [(header::LOCATION, format!("/api/v1/jobs/{id}"))];
-        Ok((status, location, Json(party.view_job(&id.to_string())?)).into_response())
+        let job = party.view_job(&id.to_string())?;
+        let noted = Extension(Noted(json!({ "job": job.id, "hash": job.hash })));
+        Ok((status, location, noted, Json(job)).into_response())
     })
     .await
+}
+
+fn job_file(body: Result<Bytes, BytesRejection>) -> Result<Bytes> {
+    body.map_err(|rejection| match rejection.status() {
+        StatusCode::PAYLOAD_TOO_LARGE => {
+            Error::new(Kind::TooLarge, format!("a job file has at most {LONGEST_JOB} bytes"))
+        }
+        _ => Error::invalid(rejection),
+    })
+}
+
+/// Have every party check a job, and estimate its cost, without submitting it.
+#[utoipa::path(
+    post, path = "/jobs/dry-run", tag = "jobs",
+    request_body(content((String = "application/yaml"), (Object = "application/json"))),
+    responses((status = OK, body = DryRun))
+)]
+async fn dry_run(
+    State(party): Shared,
+    body: Result<Bytes, BytesRejection>,
+) -> Result<Json<DryRun>> {
+    let body = job_file(body)?;
+    blocking(move || party.dry_run(text(&body, "the job")?).map(Json)).await
 }
 
 /// List the jobs, newest first.
@@ -95,14 +119,60 @@ async fn show_job(State(party): Shared, Path(id): Path<String>) -> Result<Json<J
     blocking(move || party.view_job(&id).map(Json)).await
 }
 
+/// Remove a job that has ended, with its log, metrics and outputs. Its model stays.
+#[utoipa::path(
+    delete, path = "/jobs/{id}", tag = "jobs", params(("id" = String, Path)),
+    responses((status = NO_CONTENT))
+)]
+async fn remove_job(State(party): Shared, Path(id): Path<String>) -> Result<StatusCode> {
+    blocking(move || party.remove_job(&id)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Show who asks, what is read here, and what each party learns.
+#[utoipa::path(
+    get, path = "/jobs/{id}/consent", tag = "jobs", params(("id" = String, Path)),
+    responses((status = OK, body = Consent))
+)]
+async fn job_consent(State(party): Shared, Path(id): Path<String>) -> Result<Json<Consent>> {
+    blocking(move || party.consent(&id).map(Json)).await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct Approval {
+    /// That of the consent that the approver read. Another is refused.
+    digest: Option<String>,
+}
+
 /// As a host, consent to a waiting job.
 #[utoipa::path(
-    post, path = "/jobs/{id}/approve", tag = "jobs", params(("id" = String, Path)),
+    post, path = "/jobs/{id}/approve", tag = "jobs", params(("id" = String, Path), Approval),
     responses((status = OK, body = JobView))
 )]
-async fn approve_job(State(party): Shared, Path(id): Path<String>) -> Result<Json<JobView>> {
+async fn approve_job(
+    State(party): Shared,
+    Path(id): Path<String>,
+    Query(approval): Query<Approval>,
+) -> Result<Response> {
     blocking(move || {
-        party.approve(&id)?;
+        let (digest, job) = (party.approve(&id, approval.digest.as_deref())?, party.view_job(&id)?);
+        let noted =
+            Extension(Noted(json!({ "hash": job.hash, "table": job.table, "digest": digest })));
+        Ok((noted, Json(job)).into_response())
+    })
+    .await
+}
+
+/// Go on with a job that failed because a peer or a disk did.
+#[utoipa::path(
+    post, path = "/jobs/{id}/resume", tag = "jobs", params(("id" = String, Path)),
+    responses((status = OK, body = JobView))
+)]
+async fn resume_job(State(party): Shared, Path(id): Path<String>) -> Result<Json<JobView>> {
+    blocking(move || {
+        party.resume(&id)?;
         party.view_job(&id).map(Json)
     })
     .await
@@ -149,12 +219,11 @@ async fn cancel_job(
 )]
 async fn job_logs(State(party): Shared, Path(id): Path<String>) -> Result<Response> {
     let path = blocking(move || party.job_log(&id)).await?;
-    let body = match tokio::fs::File::open(path).await {
+    match tokio::fs::File::open(path).await {
         // Nothing is logged until the checks are over.
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Body::empty(),
-        opened => stream(opened.cannot("read the job's log")?),
-    };
-    Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], body).into_response())
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok("".into_response()),
+        opened => download(opened.cannot("read the job's log")?, "text/plain; charset=utf-8").await,
+    }
 }
 
 #[derive(Deserialize)]
@@ -178,17 +247,11 @@ async fn job_output(
 ) -> Result<Response> {
     let path = blocking(move || party.job_output(&id, &step, format)).await?;
     let file = tokio::fs::File::open(path).await.cannot("read the output")?;
-    let length = file.metadata().await.cannot("read the output")?.len().to_string();
     let media_type = match format {
         OutputFormat::Csv => "text/csv; charset=utf-8",
         OutputFormat::Parquet => "application/vnd.apache.parquet",
     };
-    let headers = [(header::CONTENT_TYPE, media_type), (header::CONTENT_LENGTH, &length)];
-    Ok((headers, stream(file)).into_response())
-}
-
-fn stream(file: tokio::fs::File) -> Body {
-    Body::from_stream(ReaderStream::with_capacity(file, 256 << 10))
+    download(file, media_type).await
 }
 
 /// Follow a job. Each `job` event holds the whole job, and the stream ends when the job does.

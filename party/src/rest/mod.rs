@@ -1,21 +1,24 @@
 //! The operator's REST API. Handlers only translate: the rules are in [`Party`].
 
+mod guard;
 mod jobs;
 mod models;
+mod operations;
 mod peers;
 mod problem;
 mod tables;
 
 use std::sync::Arc;
 
-use axum::body::Bytes;
-use axum::extract::{Request, State};
+use axum::body::{Body, Bytes};
+use axum::extract::State;
 use axum::http::{StatusCode, header};
-use axum::middleware::{self, Next};
+use axum::middleware;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json, Router};
 use serde_json::{Value, json};
-use subtle::ConstantTimeEq;
+use tokio::io::AsyncReadExt;
+use tokio_util::io::ReaderStream;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::OpenApiRouter;
@@ -24,6 +27,8 @@ use utoipa_axum::routes;
 use self::problem::Problem;
 use crate::error::{Context, Error, Result};
 use crate::party::Party;
+
+const PREFIX: &str = "/api/v1";
 
 type Shared = State<Arc<Party>>;
 type Routes = OpenApiRouter<Arc<Party>>;
@@ -36,25 +41,27 @@ type Routes = OpenApiRouter<Arc<Party>>;
 )]
 struct Document;
 
-pub(crate) fn router(party: Arc<Party>, token: &str) -> Router {
+pub(crate) fn router(party: Arc<Party>) -> Router {
     let api = Routes::new()
         .routes(routes!(openapi))
         .merge(jobs::routes())
         .merge(tables::routes())
         .merge(models::routes())
-        .merge(peers::routes());
+        .merge(peers::routes())
+        .merge(operations::routes());
     let (router, mut document) =
-        Routes::with_openapi(Document::openapi()).nest("/api/v1", api).split_for_parts();
+        Routes::with_openapi(Document::openapi()).nest(PREFIX, api).split_for_parts();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", bearer);
     let mut document = json!(document);
     problem::document_everywhere(&mut document);
+    guard::document_roles(&mut document);
 
     router
         .fallback(async || Error::not_found("no such route; /api/v1/openapi.json lists them"))
         .layer(Extension(Arc::new(document)))
         // This covers every route above it, and the fallback.
-        .layer(middleware::from_fn_with_state(blake3::hash(token.as_bytes()), authenticate))
+        .layer(middleware::from_fn_with_state(guard::Guard::new(party.clone()), guard::guard))
         .route("/healthz", axum::routing::get(async || Json(json!({"status": "ok"}))))
         .layer(middleware::map_response(problem::from_rejection))
         .with_state(party)
@@ -66,23 +73,18 @@ async fn openapi(Extension(document): Extension<Arc<Value>>) -> Json<Arc<Value>>
     Json(document)
 }
 
-async fn authenticate(State(token): State<blake3::Hash>, request: Request, next: Next) -> Response {
-    let offered = request
-        .headers()
-        .get(header::AUTHORIZATION)
-        .and_then(|value| value.to_str().ok()?.split_once(' '))
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        // Hashes have one length, so the comparison does not even show the token's.
-        .map(|(_, offered)| blake3::hash(offered.trim().as_bytes()));
-    let detail = match offered {
-        Some(offered) if offered.as_bytes().ct_eq(token.as_bytes()).into() => {
-            return next.run(request).await;
-        }
-        Some(_) => "the token is wrong; it is in operator.token in this party's home",
-        None => "send `Authorization: Bearer TOKEN`, with the token from operator.token",
-    };
-    let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
-    (challenge, Problem::new(StatusCode::UNAUTHORIZED, detail)).into_response()
+/// Answers with a new resource, which goes in the audit log too.
+fn created(resource: &impl serde::Serialize) -> Response {
+    (StatusCode::CREATED, Extension(guard::Noted(json!(resource))), Json(resource)).into_response()
+}
+
+/// A file as long as it is now, though it may still grow.
+async fn download(file: tokio::fs::File, media_type: &str) -> Result<Response> {
+    let length = file.metadata().await.cannot("read the file")?.len();
+    let headers =
+        [(header::CONTENT_TYPE, media_type), (header::CONTENT_LENGTH, &length.to_string())];
+    let body = Body::from_stream(ReaderStream::with_capacity(file.take(length), 256 << 10));
+    Ok((headers, body).into_response())
 }
 
 /// Runs `work` off the async workers. It goes on to its end even if the caller hangs up.

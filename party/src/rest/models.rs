@@ -9,7 +9,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::{Routes, Shared, blocking, text};
+use super::{Routes, Shared, blocking, created, text};
 use crate::error::Result;
 use crate::models::ModelRecord;
 
@@ -40,12 +40,9 @@ async fn list_models(State(party): Shared) -> Result<Json<ModelList>> {
     post, path = "/models", tag = "models", request_body(content = Object),
     responses((status = CREATED, body = ModelRecord))
 )]
-async fn import_model(
-    State(party): Shared,
-    body: Bytes,
-) -> Result<(StatusCode, Json<ModelRecord>)> {
+async fn import_model(State(party): Shared, body: Bytes) -> Result<Response> {
     let model = blocking(move || party.import_model(text(&body, "the model")?)).await?;
-    Ok((StatusCode::CREATED, Json(model)))
+    Ok(created(&model))
 }
 
 /// Show a model.

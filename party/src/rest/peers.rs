@@ -4,22 +4,25 @@ use std::time::Instant;
 
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
+use axum::response::Response;
 use federation::Card;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-use super::{Routes, Shared, blocking, parse};
-use crate::error::Result;
+use super::{Routes, Shared, blocking, created, parse};
+use crate::error::{Error, Result};
 use crate::grants::Grant;
 use crate::peers::Peer;
+use crate::policy::Terms;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(show_card))
+        .routes(routes!(rotate_card))
         .routes(routes!(add_peer, list_peers))
         .routes(routes!(check_peer))
         .routes(routes!(remove_peer))
@@ -34,14 +37,25 @@ struct PeerView {
     url: String,
     /// Of the certificate. Compare it with the one that the peer's operator reads out.
     fingerprint: String,
+    /// When the certificate does.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    expires: Option<Timestamp>,
+    /// Of a certificate that the peer is about to change to.
+    next_fingerprint: Option<String>,
     #[schema(value_type = String, format = DateTime)]
     added: Timestamp,
 }
 
 impl PeerView {
-    fn new(Peer { card, added }: Peer) -> Self {
-        Self { fingerprint: card.fingerprint(), name: card.name, url: card.url, added }
+    fn new(Peer { card, renewal, added }: Peer) -> Self {
+        let (fingerprint, expires) = (card.fingerprint(), expiry(&card));
+        let next_fingerprint = renewal.as_ref().map(Card::fingerprint);
+        Self { name: card.name, url: card.url, fingerprint, expires, next_fingerprint, added }
     }
+}
+
+fn expiry(card: &Card) -> Option<Timestamp> {
+    Timestamp::from_second(card.expires().ok()?).ok()
 }
 
 #[derive(Serialize, ToSchema)]
@@ -58,14 +72,29 @@ struct PeerCheck {
     milliseconds: u64,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct Pinning {
+    /// Lets a new certificate take the place of the peer's, with its grants.
+    #[serde(default)]
+    replace: bool,
+}
+
+/// Both in PEM, or neither for a self-signed certificate.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct NewGrant {
-    table: String,
-    to: String,
-    /// Any of `partial-scores` and `arbiter-holds-data`.
-    #[serde(default)]
-    allow: Vec<String>,
+struct NewIdentity {
+    certificate: Option<String>,
+    key: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Rotation {
+    /// Of the certificate that the next start takes up.
+    fingerprint: String,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    expires: Option<Timestamp>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -79,14 +108,33 @@ async fn show_card(State(party): Shared) -> Json<Card> {
     Json(party.card.clone())
 }
 
+/// Have every peer trust a new certificate, which the next start of this server takes up.
+#[utoipa::path(
+    post, path = "/card/rotate", tag = "party", request_body = NewIdentity,
+    responses((status = CREATED, body = Rotation))
+)]
+async fn rotate_card(State(party): Shared, body: Bytes) -> Result<Response> {
+    let NewIdentity { certificate, key } = parse(&body, "the certificate and key")?;
+    if certificate.is_some() != key.is_some() {
+        return Err(Error::invalid("a certificate and its key must be given together"));
+    }
+    let card = blocking(move || party.rotate(certificate.as_deref().zip(key.as_deref()))).await?;
+    Ok(created(&Rotation { fingerprint: card.fingerprint(), expires: expiry(&card) }))
+}
+
 /// Pin a peer's card, or take a new URL from it.
 #[utoipa::path(
-    post, path = "/peers", tag = "peers", request_body(content = Object, description = "card.json"),
+    post, path = "/peers", tag = "peers", params(Pinning),
+    request_body(content = Object, description = "card.json"),
     responses((status = CREATED, body = PeerView))
 )]
-async fn add_peer(State(party): Shared, body: Bytes) -> Result<(StatusCode, Json<PeerView>)> {
-    let peer = blocking(move || party.add_peer(parse(&body, "the card")?).map(PeerView::new));
-    Ok((StatusCode::CREATED, Json(peer.await?)))
+async fn add_peer(
+    State(party): Shared,
+    Query(how): Query<Pinning>,
+    body: Bytes,
+) -> Result<Response> {
+    let peer = blocking(move || party.add_peer(parse(&body, "the card")?, how.replace)).await?;
+    Ok(created(&PeerView::new(peer)))
 }
 
 /// List the peers.
@@ -124,12 +172,11 @@ async fn remove_peer(State(party): Shared, Path(name): Path<String>) -> Result<S
 
 /// Let a peer's jobs read a table without approval, those that are waiting too.
 #[utoipa::path(
-    post, path = "/grants", tag = "grants", request_body = NewGrant,
+    post, path = "/grants", tag = "grants", request_body = Terms,
     responses((status = CREATED, body = Grant))
 )]
-async fn add_grant(State(party): Shared, body: Bytes) -> Result<(StatusCode, Json<Grant>)> {
-    let NewGrant { table, to, allow } = parse(&body, "the grant")?;
-    Ok((StatusCode::CREATED, Json(blocking(move || party.add_grant(table, to, allow)).await?)))
+async fn add_grant(State(party): Shared, body: Bytes) -> Result<Response> {
+    Ok(created(&blocking(move || party.add_grant(parse(&body, "the grant")?)).await?))
 }
 
 /// List the grants.
@@ -139,7 +186,7 @@ async fn list_grants(State(party): Shared) -> Result<Json<GrantList>> {
     Ok(Json(GrantList { grants: grants.await? }))
 }
 
-/// Remove a grant. Jobs that have not started need approval again.
+/// Remove a grant. Jobs that have started under it are cancelled, and the others need approval.
 #[utoipa::path(
     delete, path = "/grants/{table}/{to}", tag = "grants",
     params(("table" = String, Path), ("to" = String, Path)),

@@ -1,12 +1,13 @@
 //! Every error as an RFC 9457 problem document.
 
-use axum::Json;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use serde::Serialize;
 use serde_json::{Value, json};
 use utoipa::ToSchema;
 
+use super::guard::Noted;
 use crate::error::{Error, Kind, Objection};
 
 const MEDIA_TYPE: &str = "application/problem+json";
@@ -53,6 +54,7 @@ impl IntoResponse for Error {
             Kind::NotFound => StatusCode::NOT_FOUND,
             Kind::Conflict => StatusCode::CONFLICT,
             Kind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Kind::TooMany => StatusCode::TOO_MANY_REQUESTS,
             Kind::Peer => StatusCode::BAD_GATEWAY,
             Kind::Internal => {
                 tracing::error!("{self}");
@@ -60,10 +62,13 @@ impl IntoResponse for Error {
             }
         };
         let mut problem = Problem::new(status, self.to_string());
+        let mut noted = None;
         if let Kind::Refused { job, objections } = self.kind {
+            noted =
+                job.as_ref().map(|job| Extension(Noted(json!({ "job": job, "refused": true }))));
             (problem.job, problem.problems) = (job, Some(objections));
         }
-        problem.into_response()
+        (noted, problem).into_response()
     }
 }
 

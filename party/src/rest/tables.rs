@@ -2,10 +2,10 @@
 
 use std::str::FromStr;
 
-use axum::Json;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use dataset::{Absent, ReadOptions, Schema};
 use futures_util::StreamExt;
 use jiff::Timestamp;
@@ -15,6 +15,7 @@ use tokio::io::{AsyncWriteExt, BufWriter};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::guard::Noted;
 use super::{Routes, Shared, blocking};
 use crate::error::{Context, Error, Kind, Result};
 use crate::party::Party;
@@ -137,12 +138,13 @@ async fn add_table(
     Path(name): Path<String>,
     Query(query): Query<Vec<(String, String)>>,
     body: Body,
-) -> Result<(StatusCode, Json<Table>)> {
+) -> Result<(StatusCode, Extension<Noted>, Json<Table>)> {
     check_table_name(&name)?;
     let options = read_options(query)?;
     let file = spool(&party, body).await?;
     let table = blocking(move || party.add_table(&name, &file, &options).map(Table::new)).await?;
-    Ok((StatusCode::CREATED, Json(table)))
+    let noted = Noted(serde_json::json!({ "version": table.version, "rows": table.rows }));
+    Ok((StatusCode::CREATED, Extension(noted), Json(table)))
 }
 
 fn read_options(query: Vec<(String, String)>) -> Result<ReadOptions> {

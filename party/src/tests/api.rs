@@ -15,8 +15,12 @@ fn operations(site: &Site) -> Vec<(Method, String)> {
 }
 
 #[test]
-fn every_route_refuses_a_missing_or_wrong_token() {
-    let site = Site::new("bank");
+fn every_route_refuses_a_missing_or_wrong_token_and_serves_just_the_roles_in_the_manual() {
+    let mut site = Site::new("bank");
+    site.restart_with("requests_per_second = 200", "requests_per_second = 100000", &[]);
+    let tokens =
+        ["viewer", "analyst", "approver", "admin"].map(|role| (role, site.token(role, role)));
+    let document = site.get("/openapi.json").expect(200);
     let access = access(&site.home()).unwrap();
     let operations = operations(&site);
     assert!(operations.len() > 20);
@@ -36,9 +40,18 @@ fn every_route_refuses_a_missing_or_wrong_token() {
             assert_eq!(response.headers()["www-authenticate"], "Bearer", "{method} {path}");
             Answer::of(response).fails(401, "operator.token");
         }
-        let allowed = Answer::of(request().bearer_auth(&access.token).send().unwrap());
-        assert!([200, 404, 422].contains(&allowed.status), "{method} {path}: {}", allowed.text);
-        assert!(!allowed.text.contains("no such route"), "{method} {path}");
+        let row = format!("| `{method} {}` | ", path.trim_start_matches("/api/v1"));
+        let mut manual = include_str!("../../../docs/rest.md").lines();
+        let listed = manual.find_map(|line| line.strip_prefix(&row)?.split('|').next()).unwrap();
+        let declared = &document["paths"][&path][method.as_str().to_lowercase()]["x-roles"];
+        for (role, token) in &tokens {
+            let may = *role == "admin" || listed.contains("any") || listed.contains(role);
+            let answer = Answer::of(request().bearer_auth(token).send().unwrap());
+            let expected: &[u16] = if may { &[200, 404, 422] } else { &[403] };
+            assert!(expected.contains(&answer.status), "{role}: {method} {path}: {}", answer.text);
+            assert!(!answer.text.contains("no such route"), "{method} {path}");
+            assert_eq!(declared.as_array().unwrap().contains(&json!(role)), may);
+        }
     }
 }
 

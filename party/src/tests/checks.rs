@@ -81,22 +81,29 @@ fn a_host_checks_the_proposer_the_id_and_the_job_for_itself() {
     let taken = bank.submit(job(&["telco"], PSI));
     let refusal = |from: &Site, id: &str, job: String| {
         let proposal = Request::Propose { id: id.to_owned(), job };
-        match from.server.as_ref().unwrap().party().call("telco", &proposal).unwrap() {
+        match from.party().call("telco", &proposal).unwrap() {
             Verdict::Refused(why) => json!(why.concat()),
             Verdict::Accepted(_) => panic!("telco accepted it"),
         }
     };
     let fresh = ulid::Ulid::generate().to_string();
     says(&refusal(&shop, &fresh, job(&["telco"], PSI)), "shop proposed a job whose guest is bank");
-    says(&refusal(&bank, &taken, job(&["telco"], PSI)), "is taken");
+    says(&refusal(&bank, &taken, job(&["telco"], TRAINING)), "is taken");
     says(&refusal(&bank, "../up", job(&["telco"], PSI)), "not a ULID");
     says(&refusal(&bank, &fresh, job(&["shop"], PSI)), "telco is not a host");
     says(&refusal(&bank, &fresh, job(&["telco"], "[{use: nothing}]")), "nothing");
 
+    // A proposal that is repeated, as when its answer was lost, is the same job.
+    let definition = bank.job(&taken)["definition"].to_string();
+    let repeated =
+        bank.party().call("telco", &Request::Propose { id: taken.clone(), job: definition });
+    assert!(matches!(repeated, Ok(Verdict::Accepted(_))));
+
     // A peer that is not in a job can neither end it nor learn of it.
-    let news = json!({"id": taken, "news": {"revision": 9, "standing": {"cancelled": "mine"}}});
-    let request = serde_json::from_value(json!({"news": news})).unwrap();
-    let answer: Value = shop.server.as_ref().unwrap().party().call("telco", &request).unwrap();
+    let news = json!({"revision": 9, "attempt": {"run": 0, "retry": 0}, "standing": {"cancelled": "mine"}});
+    let request =
+        serde_json::from_value(json!({"news": {"id": taken, "letter": {"news": news}}})).unwrap();
+    let answer: Value = shop.party().call("telco", &request).unwrap();
     assert_eq!(answer, Value::Null);
     assert_eq!(telco.job(&taken)["status"], "waiting");
     assert_eq!(telco.get("/jobs").expect(200)["jobs"].as_array().unwrap().len(), 1);

@@ -12,7 +12,8 @@ fn refused<T>(result: crate::Result<T>, words: &str) {
 
 #[test]
 fn the_sample_settings_load_and_the_manual_has_every_key() {
-    let config = Config::parse(&SAMPLE.replace("# api_", "api_")).unwrap();
+    let config =
+        Config::parse(&SAMPLE.replace("# api_", "api_").replace("# proxy", "proxy")).unwrap();
     assert_eq!(config.engine().memory_bytes, 4096 << 20);
     for (key, value) in json!(config).as_object().unwrap() {
         assert!(!value.is_null(), "the sample lacks {key}");
@@ -38,6 +39,7 @@ fn bad_settings_are_named() {
     refused(with("threads = 8", "threads = 0"), "`threads` must be");
     refused(with("format = 1", "format = 2\nnovelty = 1"), "format 2");
     refused(with("url =", "# url ="), "set `url`");
+    refused(with("# proxy = \"http:", "proxy = \"socks5:"), "`proxy`");
     refused(with("# api_key", "api_key"), "together");
     assert!(Config::parse(&format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n"))).is_ok());
 }
@@ -57,8 +59,11 @@ fn init_never_overwrites() {
 #[test]
 fn private_files_are_for_their_owner_only() {
     use std::os::unix::fs::PermissionsExt;
-    let site = Site::new("bank");
-    for name in [".", "key.pem", "operator.token", "state"] {
+    let mut site = bank();
+    let open = std::fs::Permissions::from_mode(0o644);
+    std::fs::set_permissions(site.home().join("key.pem"), open).unwrap();
+    site.start();
+    for name in [".", "party.toml", "key.pem", "operator.token", "state", "state/audit.log"] {
         let mode = std::fs::metadata(site.home().join(name)).unwrap().permissions().mode();
         assert_eq!(mode & 0o077, 0, "{name}");
     }

@@ -2,11 +2,16 @@
 
 mod api;
 mod arbiter;
+mod audit;
 mod checks;
 mod consent;
 mod home;
+mod operations;
+mod policy;
+mod recovery;
 mod restart;
 mod rules;
+mod stored;
 mod tables;
 mod training;
 
@@ -90,6 +95,15 @@ fn says(text: &Value, words: &str) {
     assert!(text.as_str().is_some_and(|text| text.contains(words)), "{text} lacks {words:?}");
 }
 
+#[track_caller]
+fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < DEADLINE, "it never happened that {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
 impl Site {
     fn new(name: &str) -> Self {
         let mut site = Self::stopped(&settings(name));
@@ -123,6 +137,27 @@ impl Site {
     fn start_as(&mut self, version: &'static str) {
         self.stop();
         self.server = Some(Server::start(&self.home(), version).unwrap());
+    }
+
+    /// Changes a setting, and tells `peers` the new port.
+    fn restart_with(&mut self, old: &str, new: &str, peers: &[&Site]) {
+        self.edit_config(old, new);
+        self.start();
+        peers.iter().for_each(|peer| introduce(self, peer));
+    }
+
+    fn party(&self) -> &std::sync::Arc<crate::party::Party> {
+        self.server.as_ref().unwrap().party()
+    }
+
+    fn token(&self, name: &str, role: &str) -> String {
+        let issued = self.post("/tokens", json!({"name": name, "role": role})).expect(201);
+        issued["token"].as_str().unwrap().to_owned()
+    }
+
+    fn send_as(&self, token: &str, method: Method, path: &str) -> Answer {
+        let url = format!("{}/api/v1{path}", access(&self.home()).unwrap().url);
+        Answer::of(self.http.request(method, url).bearer_auth(token).send().unwrap())
     }
 
     fn stop(&mut self) {
@@ -159,7 +194,7 @@ impl Site {
     }
 
     fn grant(&self, to: &str) {
-        self.post("/grants", json!({"table": "usage", "to": to})).expect(201);
+        self.post("/grants", json!({"table": "usage", "to": to, "min_leaf_rows": 1})).expect(201);
     }
 
     fn submit(&self, job: impl ToString) -> String {
@@ -197,7 +232,7 @@ impl Site {
 
     /// Waits until no job has a thread here.
     fn wait_until_idle(&self) {
-        let party = self.server.as_ref().unwrap().party();
+        let party = self.party();
         let busy = |state: &mut crate::party::State| !state.working.is_empty();
         let waited = party.wake.wait_timeout_while(party.state(), DEADLINE, busy).unwrap();
         assert!(!waited.1.timed_out(), "{} is still working", self.name);

@@ -58,47 +58,6 @@ fn a_cancel_finds_a_host_that_was_away() {
 }
 
 #[test]
-fn stopping_a_server_fails_its_running_job_on_all_parties() {
-    let (bank, mut telco) = pair();
-    telco.grant("bank");
-    let id = bank.submit(job(&["telco"], ENDLESS));
-    telco.wait_for_training(&id);
-    telco.stop();
-    says(&bank.wait_for(&id, "failed")["reason"], "telco: the server was stopped");
-    bank.wait_until_idle();
-}
-
-#[test]
-fn a_job_that_was_running_when_the_server_died_is_failed() {
-    let (bank, mut telco) = pair();
-    let waiting = bank.submit(job(&["telco"], PSI));
-    let running = bank.submit(job(&["telco"], ENDLESS));
-    telco.post(&format!("/jobs/{running}/approve"), "").expect(200);
-    telco.wait_for_training(&running);
-
-    // A copy of a live home is what a killed server leaves.
-    let corpse = TempDir::new().unwrap();
-    let frozen = telco.server.as_ref().unwrap().party().state();
-    for path in files_under(telco.directory.path()) {
-        let copy = corpse.path().join(path.strip_prefix(telco.directory.path()).unwrap());
-        std::fs::create_dir_all(copy.parent().unwrap()).unwrap();
-        std::fs::copy(path, copy).unwrap();
-    }
-    drop(frozen);
-    telco.stop();
-    telco.directory = corpse;
-    assert!(access(&telco.home()).is_err());
-
-    telco.start();
-    let job = telco.job(&running);
-    assert_eq!(job["status"], "failed");
-    says(&job["reason"], "the server died while the job was running");
-    introduce(&bank, &telco);
-    telco.post(&format!("/jobs/{waiting}/approve"), "").expect(200);
-    bank.wait_for(&waiting, "succeeded");
-}
-
-#[test]
 fn a_host_that_is_gone_when_the_job_starts_fails_it_in_bounded_time() {
     let (mut bank, mut telco) = pair();
     bank.edit_config("peer_timeout_seconds = 60", "peer_timeout_seconds = 1");

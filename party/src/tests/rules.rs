@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::{PSI, job};
-use crate::jobs::{JobRecord, JobState, News, Role, Standing};
+use crate::jobs::{Attempt, JobRecord, JobState, News, Role, Standing, Turn};
 
 fn waiting(role: Role) -> JobRecord {
     let job = federated_ml::Job::parse(&job(&["telco", "shop"], PSI)).unwrap();
@@ -16,6 +16,10 @@ fn standing() -> impl Strategy<Value = Standing> {
     let names = ["telco", "shop", "bank", "other"].map(String::from).to_vec();
     prop_oneof![
         4 => proptest::sample::subsequence(names, 0..=4).prop_map(Standing::Waiting),
+        2 => (proptest::sample::select(vec!["bank", "telco", "other"]), any::<bool>())
+            .prop_map(|(at, seated)| Standing::Queued(Turn { at: at.into(), seated })),
+        1 => Just(Standing::Interrupted),
+        1 => Just(Standing::Stalled("why".into())),
         1 => Just(Standing::Running),
         1 => Just(Standing::Succeeded),
         1 => Just(Standing::Failed("why".into())),
@@ -23,10 +27,12 @@ fn standing() -> impl Strategy<Value = Standing> {
     ]
 }
 
+const FIRST: Attempt = Attempt { run: 0, retry: 0 };
+
 fn hear(job: &mut JobRecord, me: &str, peer: &str, news: News) {
     job.hear(peer, news);
     job.follow_peers();
-    job.weigh_consent(me, false);
+    job.advance(me, false, true);
 }
 
 proptest! {
@@ -38,11 +44,11 @@ proptest! {
 
     #[test]
     fn nothing_that_the_guest_says_starts_a_host_without_consent(
-        news in prop::collection::vec((0..6u64, standing()), 1..8),
+        news in prop::collection::vec((0..6u64, 0..2u16, 0..2u16, standing()), 1..8),
     ) {
         let mut job = waiting(Role::Host);
-        for (revision, standing) in news {
-            hear(&mut job, "telco", "bank", News { revision, standing });
+        for (revision, run, retry, standing) in news {
+            hear(&mut job, "telco", "bank", News { revision, attempt: Attempt { run, retry }, standing });
             match &job.state {
                 JobState::Waiting(hosts) => prop_assert!(hosts.contains(&"telco".to_owned())),
                 _ => prop_assert!(job.why().is_some()),
@@ -58,7 +64,7 @@ proptest! {
         let mut job = waiting(Role::Guest);
         for revision in order {
             let missing = if consents[revision] { vec![] } else { vec!["telco".to_owned()] };
-            let news = News { revision: revision as u64, standing: Standing::Waiting(missing) };
+            let news = News { revision: revision as u64, attempt: FIRST, standing: Standing::Waiting(missing) };
             hear(&mut job, "bank", "telco", news);
         }
         let missing: &[&str] = if consents[3] { &["shop"] } else { &["telco", "shop"] };
@@ -68,7 +74,11 @@ proptest! {
 
 #[test]
 fn a_host_that_has_stored_its_part_follows_the_guests_last_word_only() {
-    let failed = |revision| News { revision, standing: Standing::Failed("full disk".into()) };
+    let failed = |revision| News {
+        revision,
+        attempt: FIRST,
+        standing: Standing::Failed("full disk".into()),
+    };
     let stored = JobRecord { state: JobState::Succeeded, ..waiting(Role::Host) };
 
     let mut job = stored.clone();
@@ -76,7 +86,38 @@ fn a_host_that_has_stored_its_part_follows_the_guests_last_word_only() {
     assert_eq!(job.why().unwrap().private, "bank: full disk");
 
     let mut job = stored;
-    hear(&mut job, "telco", "bank", News { revision: 3, standing: Standing::Succeeded });
+    hear(
+        &mut job,
+        "telco",
+        "bank",
+        News { revision: 3, attempt: FIRST, standing: Standing::Succeeded },
+    );
     hear(&mut job, "telco", "bank", failed(4));
     assert_eq!(job.state, JobState::Succeeded);
+}
+
+#[test]
+fn a_host_that_has_stored_its_part_runs_again_if_the_guest_never_heard() {
+    let mut job = JobRecord { state: JobState::Succeeded, ..waiting(Role::Host) };
+    let attempt = Attempt { run: 0, retry: 1 };
+    hear(&mut job, "telco", "bank", News { revision: 3, attempt, standing: Standing::Interrupted });
+    assert!(job.is_pending() && job.attempt == attempt);
+}
+
+#[test]
+fn a_job_that_is_interrupted_without_end_or_may_lose_sites_is_not_tried_again() {
+    let running = JobRecord {
+        state: JobState::Running,
+        started: Some(jiff::Timestamp::UNIX_EPOCH),
+        ..waiting(Role::Guest)
+    };
+    let mut job = running.clone();
+    (0..100).for_each(|_| job.interrupt("a crash"));
+    assert!(job.is_pending());
+    job.interrupt("a crash");
+    assert!(matches!(job.state, JobState::Stalled(_)));
+
+    let mut job = JobRecord { dropouts: true, ..running };
+    job.interrupt("a crash");
+    assert!(matches!(job.state, JobState::Failed(_)));
 }

@@ -54,7 +54,7 @@ fn a_job_keeps_the_version_that_it_was_checked_against() {
     telco.grant("bank");
     assert_eq!(bank.wait_for(&old, "succeeded")["rows"], 50);
     assert_eq!(telco.job(&old)["table"], json!({"name": "usage", "version": 1}));
-    assert_eq!(stored_versions(&telco), 1);
+    eventually("the old version went", || stored_versions(&telco) == 1);
     assert_eq!(bank.wait_for(&bank.submit(job(&["telco"], PSI)), "succeeded")["rows"], 7);
 }
 

@@ -76,10 +76,10 @@ fn the_guest_does_not_succeed_if_a_host_cannot_store_its_part() {
     shop.grant("bank");
     let id = bank.submit(job(&["telco", "shop"], TRAINING));
     let reason = &bank.wait_for(&id, "failed")["reason"];
-    says(reason, "telco: an internal error");
+    says(reason, "telco: it could not use its disk");
     says(&telco.job(&id)["reason"], "state/models");
     // The other host may have stored its part by then.
-    bank.server.as_ref().unwrap().party().exchange_news(id.parse().unwrap(), "shop").unwrap();
+    bank.party().exchange_news(id.parse().unwrap(), "shop").unwrap();
     for site in [&bank, &shop] {
         assert_eq!(site.job(&id)["status"], "failed");
         site.wait_until_idle();

@@ -89,6 +89,7 @@ fn random_case(rng: &mut impl Rng, parties: usize, rows: usize) -> (Pooled, Valu
         "min_impurity_split": pick(&[0.0, 0.0, 0.3]),
         "subsample": pick(&[1.0, 0.7]),
         "subsample_feature_rate": pick(&[1.0, 0.6]),
+        "max_purity": pick(&[1.0, 0.9, 0.7]),
     });
     (Pooled { parties, labels, weights, base_margins, target }, settings)
 }

@@ -101,6 +101,25 @@ fn a_hosts_candidates_come_in_a_new_order_each_time() {
 }
 
 #[test]
+fn the_leakage_measure_counts_what_a_host_saw_and_the_purity_limit_lowers_it() {
+    // The guest's `x` parts the rows into two groups that are 80% pure, and its `z` finishes both.
+    let guest = csv("id,y,x,z", 0..200, |row| {
+        let (x, odd_one) = (row % 2, u32::from(row % 10 < 2));
+        format!("r{row},{},{x},{odd_one}", x ^ odd_one)
+    });
+    let world = World::new([guest, csv("id,a", 0..200, |row| format!("r{row},{}", row / 100))]);
+    let run = |depth: u32, purity: f64| {
+        let with = json!({ "num_trees": 1, "guest_only_trees": 0, "max_depth": depth, "max_purity": purity });
+        let parties = world.succeed(&boosting(2, with));
+        assert!(parties[1].metrics["secureboost"].get("label_leakage").is_none());
+        assert_eq!(parties[0].metrics["evaluate"]["train"]["auc"], 1.0);
+        parties[0].metrics["secureboost"]["label_leakage"][0]["highest_auc"].as_f64().unwrap()
+    };
+    // A host is not told how the last level divides.
+    assert_eq!([run(3, 1.0), run(2, 1.0), run(3, 0.9), run(3, 0.7)], [1.0, 0.8, 0.8, 0.5]);
+}
+
+#[test]
 fn hosts_take_no_part_in_the_first_tree() {
     let mut world = World::new(files(100, binary));
     let traffic = world.record();

@@ -89,8 +89,8 @@ pub(super) fn train(data: &Pooled, params: &SecureBoost, seed: u64) -> (Vec<Tree
             let gradients = exact.iter().map(|gh| gh.map(|gh| scale.round(gh))).collect();
             let mut tree = Tree::new();
             let add = &mut |row: usize, value: f64| margins[row * width + output] += value;
-            Growth { params, scale, gradients, columns }.grow(
-                1,
+            Growth { params, scale, gradients, columns, classes: classes(data) }.grow(
+                (1, false),
                 (0..rows).collect(),
                 &mut tree,
                 add,
@@ -113,6 +113,11 @@ fn base(data: &Pooled) -> Vec<f64> {
         Objective::Poisson => unreachable!("trees have no such objective"),
         Objective::Regression => vec![mean(&|y| y)],
     }
+}
+
+fn classes(data: &Pooled) -> Vec<usize> {
+    let mean = data.target.classes.is_empty().then(|| base(data)[0]);
+    data.labels.iter().map(|&y| mean.map_or(y as usize, |mean| usize::from(y > mean))).collect()
 }
 
 fn edges(column: &Column, max_bin: u32) -> Vec<f64> {
@@ -172,17 +177,32 @@ struct Growth<'a> {
     gradients: Vec<Option<Gh>>,
     /// Party, position, values and edges.
     columns: Vec<(usize, usize, &'a Column, Vec<f64>)>,
+    classes: Vec<usize>,
 }
 
 impl Growth<'_> {
-    fn grow(&self, id: u32, rows: Vec<usize>, tree: &mut Tree, add: &mut impl FnMut(usize, f64)) {
+    /// `alone`: a node above this one was too pure for the hosts.
+    fn grow(
+        &self,
+        (id, alone): (u32, bool),
+        rows: Vec<usize>,
+        tree: &mut Tree,
+        add: &mut impl FnMut(usize, f64),
+    ) {
+        let share = |class| {
+            rows.iter().filter(|&&row| self.classes[row] == class).count() as f64
+                / rows.len() as f64
+        };
+        let alone = alone || (0..3).any(|class| share(class) > self.params.max_purity);
         let sampled: Vec<usize> =
             rows.iter().copied().filter(|&row| self.gradients[row].is_some()).collect();
         let (weight, score, _) = self.fit(&sampled);
         let mut best = None;
         let mut to_beat = self.params.min_impurity_split;
-        for (party, index, column, edges) in
-            self.columns.iter().filter(|_| id.ilog2() < self.params.max_depth)
+        for (party, index, column, edges) in self
+            .columns
+            .iter()
+            .filter(|column| id.ilog2() < self.params.max_depth && (column.0 == 0 || !alone))
         {
             let values: Vec<_> = sampled.iter().map(|&row| column.values[row]).collect();
             for rule in rules(column, edges, &values, self.params.min_leaf_rows as usize) {
@@ -207,8 +227,8 @@ impl Growth<'_> {
         let (left, right) =
             rows.into_iter().partition(|&row| goes_left(&split.left, column.values[row]));
         tree.insert(id, Node::Split { party, split });
-        self.grow(2 * id, left, tree, add);
-        self.grow(2 * id + 1, right, tree, add);
+        self.grow((2 * id, alone), left, tree, add);
+        self.grow((2 * id + 1, alone), right, tree, add);
     }
 
     /// The best constant for some rows, its score, and their Hessian.

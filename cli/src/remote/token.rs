@@ -1,0 +1,48 @@
+//! `cofit token`.
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::client::Client;
+use crate::console::{self, Report, show};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Make a token, and print it this once
+    Add {
+        /// Whose it is; the audit log shows this
+        name: String,
+        /// What it may do
+        #[arg(long, value_parser = ["viewer", "analyst", "approver", "admin"])]
+        role: String,
+    },
+    /// List the tokens' names and roles
+    List,
+    /// Stop a token from working
+    #[command(alias = "remove")]
+    Revoke {
+        /// The token's name
+        name: String,
+    },
+}
+
+impl Command {
+    pub(crate) fn run(self, client: &Client) -> Result<Report> {
+        match self {
+            Command::Add { name, role } => {
+                let issued =
+                    client.post(&["tokens"], json!({ "name": name, "role": role }).to_string())?;
+                console::note(&format!(
+                    "Made the token {name}, with the role {role}. It is shown only now."
+                ));
+                let secret = show(&issued["token"]);
+                Ok(Report::new(issued, secret))
+            }
+            Command::List => super::list(client, "tokens", &["name", "role", "added"]),
+            Command::Revoke { name } => {
+                client.delete(&["tokens", &name])?;
+                Ok(Report::new(json!({ "revoked": name }), format!("Revoked the token {name}.")))
+            }
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! `cofit backup` and `cofit rotate`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::client::Client;
+use crate::console::{Report, show};
+use crate::files;
+
+#[derive(clap::Args)]
+pub(crate) struct Backup {
+    /// The .tar.gz file to write
+    file: PathBuf,
+}
+
+impl Backup {
+    pub(crate) fn run(self, client: &Client) -> Result<Report> {
+        files::check_out(&self.file, &[])?;
+        files::write_private(&self.file, client.backup()?)?;
+        let out = self.file.display().to_string();
+        let text = format!("Wrote {out}. It holds the private key and the tables, unencrypted.");
+        Ok(Report::new(json!({ "out": out }), text))
+    }
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Rotate {
+    /// A PEM certificate from your own authority, in place of a self-signed one
+    #[arg(long, value_name = "FILE", requires = "key")]
+    certificate: Option<PathBuf>,
+    /// The PEM private key of that certificate
+    #[arg(long, value_name = "FILE", requires = "certificate")]
+    key: Option<PathBuf>,
+}
+
+impl Rotate {
+    pub(crate) fn run(self, client: &Client) -> Result<Report> {
+        let read = |path: Option<PathBuf>| path.map(|path| files::read_text(&path)).transpose();
+        let given = json!({ "certificate": read(self.certificate)?, "key": read(self.key)? });
+        let next = client.post(&["card", "rotate"], given.to_string())?;
+        let text = format!(
+            "Every peer now also trusts the certificate {}.\n\
+             Restart the server to take it up. The peers then drop the old one.",
+            show(&next["fingerprint"])
+        );
+        Ok(Report::new(next, text))
+    }
+}

@@ -1,0 +1,62 @@
+//! Counts the noisy sums that this site has given away, over all attempts at a job.
+//!
+//! The planned ε is charged before the first. An epoch that is repeated after a crash has fresh
+//! noise, so it is one more sum, and is charged too.
+
+use serde_json::{Value, json};
+
+use super::privacy::Noise;
+use crate::Use;
+use crate::context::Context;
+use crate::error::{Error, Result};
+
+pub(super) struct Meter {
+    pub noise: Noise,
+    released: u32,
+}
+
+impl Meter {
+    pub(super) fn open(cx: &Context, noise: Noise) -> Result<Self> {
+        let stored = cx.checkpoints.and_then(|store| store.load(&series(cx), 0));
+        let released = stored.and_then(|bytes| bytes.try_into().ok()).map(u32::from_le_bytes);
+        if released.is_none() {
+            cx.permit(Use::Epsilon(noise.epsilon()))?;
+        }
+        let meter = Self { noise, released: released.unwrap_or(0) };
+        meter.announce(cx)?;
+        meter.store(cx).map(|()| meter)
+    }
+
+    /// Call this before a noisy sum leaves.
+    pub(super) fn release(&mut self, cx: &Context) -> Result<()> {
+        let charged = self.spent();
+        self.released += 1;
+        if self.released > charged.epochs {
+            cx.permit(Use::Epsilon(self.spent().epsilon() - charged.epsilon()))?;
+            self.announce(cx)?;
+        }
+        self.store(cx)
+    }
+
+    pub(super) fn metrics(&self) -> Value {
+        json!({ "privacy": self.spent().statement() })
+    }
+
+    fn spent(&self) -> Noise {
+        Noise { epochs: self.noise.epochs.max(self.released), ..self.noise }
+    }
+
+    fn announce(&self, cx: &Context) -> Result<()> {
+        cx.observer.commit(cx.step, &self.metrics()).map_err(Error::storage)
+    }
+
+    fn store(&self, cx: &Context) -> Result<()> {
+        let Some(store) = cx.checkpoints else { return Ok(()) };
+        store.save(&series(cx), 0, &self.released.to_le_bytes()).map_err(Error::storage)
+    }
+}
+
+/// Apart from the step's own checkpoints, since it is never taken back.
+fn series(cx: &Context) -> String {
+    format!("{}+noise", cx.step)
+}

@@ -1,0 +1,104 @@
+//! How much the groups of rows that a host sees say about the labels. Only the guest computes this.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use computing::{Block, Input, Kernel, Reduce, Table, Task, register};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::model::{GuestTree, Node};
+use crate::error::Result;
+use crate::labels::Truths;
+use crate::tree::gradients::add_up;
+use crate::tree::{NodeId, children};
+
+/// For each node, its rows of each class.
+pub(super) type Tally = BTreeMap<NodeId, BTreeMap<u32, u64>>;
+
+/// Counts the classes in nodes. A number counts as class 1 if it is above this mean, and else as 0.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Census {
+    pub mean: Option<f64>,
+}
+register!(Census, "secureboost.census");
+
+impl Census {
+    pub(super) fn take(
+        self,
+        nodes: &Table<u64, Vec<NodeId>>,
+        truths: &Table<u64, Truths>,
+    ) -> Result<Tally> {
+        Ok(nodes.zip(truths).reduce(self)?.unwrap_or_default())
+    }
+}
+
+impl Kernel for Census {
+    type Input = (Block<u64, Vec<NodeId>>, Block<u64, Truths>);
+    type Output = Tally;
+
+    fn run(&self, _: &Task, (nodes, truths): Input<'_, Self>) -> computing::Result<Tally> {
+        let mut tally = Tally::new();
+        for (&node, &(truth, _)) in nodes.values.iter().zip(&truths.values) {
+            let class = self.mean.map_or(truth as u32, |mean| (truth > mean).into());
+            *tally.entry(node).or_default().entry(class).or_default() += 1;
+        }
+        Ok(tally)
+    }
+}
+
+impl Reduce for Census {
+    fn merge(&self, mut left: Tally, right: Tally) -> computing::Result<Tally> {
+        for (node, classes) in right {
+            let counts = left.entry(node).or_default();
+            *counts = add_up(std::mem::take(counts), classes);
+        }
+        Ok(left)
+    }
+}
+
+/// The share of a node's rows that its largest class has.
+pub(super) fn purity(classes: &BTreeMap<u32, u64>) -> f64 {
+    classes.values().max().map_or(0.0, |&most| most as f64 / classes.values().sum::<u64>() as f64)
+}
+
+/// The AUC for `class` of scoring each row by that class's share of the smallest group in which
+/// `host` saw it. `shown` has the nodes that the hosts were asked to split.
+pub(super) fn auc(
+    tree: &GuestTree,
+    shown: &BTreeSet<NodeId>,
+    host: usize,
+    leaves: &Tally,
+    class: u32,
+) -> f64 {
+    let sees_split = |node: &NodeId| {
+        matches!(tree[node], Node::Hosted { host: owner, .. } if owner == host)
+            || children(*node).iter().any(|child| shown.contains(child))
+    };
+    let mut groups: BTreeMap<NodeId, (f64, f64)> = BTreeMap::new();
+    for (&leaf, classes) in leaves {
+        let mut path = (1..=leaf.ilog2()).rev().map(|up| leaf >> up);
+        let group = groups.entry(path.find(|node| !sees_split(node)).unwrap_or(leaf)).or_default();
+        for (&other, &rows) in classes {
+            *if other == class { &mut group.0 } else { &mut group.1 } += rows as f64;
+        }
+    }
+    let mut groups = Vec::from_iter(groups.into_values());
+    groups.sort_by(|a, b| (a.0 / (a.0 + a.1)).total_cmp(&(b.0 / (b.0 + b.1))));
+    let (mut wins, mut members, mut others) = (0.0, 0.0, 0.0);
+    for (inside, outside) in groups {
+        wins += inside * (others + outside / 2.0);
+        (members, others) = (members + inside, others + outside);
+    }
+    if members * others > 0.0 { wins / (members * others) } else { 0.5 }
+}
+
+/// For each host, from the [`auc`] of each host in each tree that the hosts took part in.
+pub(super) fn report(hosts: &[String], trees: &[Vec<f64>]) -> Value {
+    let entry = |(at, host): (usize, &String)| {
+        let aucs = || trees.iter().map(|tree| tree[at]);
+        let mean = if trees.is_empty() { 0.5 } else { aucs().sum::<f64>() / trees.len() as f64 };
+        let highest = aucs().fold(0.5, f64::max);
+        json!({ "party": host, "trees": trees.len(), "highest_auc": highest, "mean_auc": mean })
+    };
+    hosts.iter().enumerate().map(entry).collect()
+}

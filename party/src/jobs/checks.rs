@@ -1,0 +1,121 @@
+//! What each party checks before any work, in a submission and in a dry run alike.
+
+use dataset::Schema;
+use federated_ml::{Job, Model};
+
+use super::record::{Role, Why};
+use crate::error::{Error, Objection, Result, printable};
+use crate::party::Party;
+use crate::protocol::Request;
+use crate::tables::TableVersion;
+
+/// The most bytes in a job file.
+pub(crate) const LONGEST_JOB: usize = 256 << 10;
+/// The most objections that are taken from one peer.
+const MOST_OBJECTIONS: usize = 100;
+
+/// What one party makes of a job.
+pub(super) struct Findings {
+    /// Of the whole table.
+    pub schema: Option<Schema>,
+    pub model: Option<Model>,
+    pub faults: Vec<Why>,
+}
+
+/// A peer's objections, fit to keep. There is at least one.
+pub(super) fn objections(peer: &str, mut messages: Vec<String>) -> Vec<Objection> {
+    messages.resize(messages.len().clamp(1, MOST_OBJECTIONS), "it refused".into());
+    messages.iter().map(|text| Objection { party: peer.into(), message: printable(text) }).collect()
+}
+
+impl Party {
+    /// Reads a job that this party's operator has given.
+    pub(super) fn read_own(&self, text: &str) -> Result<Job> {
+        let me = self.name();
+        let refuse = |message| Error::refused(None, vec![Objection { party: me.into(), message }]);
+        let job = Job::parse(text).map_err(|error| refuse(error.to_string()))?;
+        if job.guest != me {
+            return Err(refuse(format!(
+                "only a job's guest may submit it: the guest is {}, and this party is {me}",
+                job.guest
+            )));
+        }
+        Ok(job)
+    }
+
+    /// Reads a peer's job, if it is a job at all, and one that `from` may put to this party.
+    pub(super) fn read_proposed(&self, from: &str, text: &str) -> Result<(Job, Role), Why> {
+        let (job, me) = (Job::parse(text)?, self.name());
+        if job.guest != from {
+            return Err(Why::open(format!("{from} proposed a job whose guest is {}", job.guest)));
+        }
+        if job.hosts.iter().any(|host| host == me) {
+            Ok((job, Role::Host))
+        } else if job.arbiter.as_deref() == Some(me) {
+            Ok((job, Role::Arbiter))
+        } else {
+            Err(Why::open(format!("{me} is not a host of this job, nor its arbiter")))
+        }
+    }
+
+    /// Asks the job's other parties, all at once, so that those that are away cost one wait together.
+    pub(super) fn ask_others<T: serde::de::DeserializeOwned + Send>(
+        &self,
+        job: &Job,
+        request: &Request,
+    ) -> Vec<(String, Result<T, String>)> {
+        let peers = job.parties().into_iter().filter(|&peer| peer != self.name());
+        self.ask_all(peers.map(String::from).collect(), request)
+    }
+
+    /// Compares a job with this party's table and model. Any but the guest also calls the parties
+    /// that it will need.
+    pub(super) fn examine(&self, job: &Job, table: Option<&TableVersion>) -> Findings {
+        let mut faults = Vec::new();
+        let schema = job.data.get(self.name()).and_then(|name| {
+            let schema = match table {
+                Some(table) => self.schema(table).map_err(Why::internal),
+                None => Err(Why::open(format!(
+                    "there is no table {name:?}; its operator can add one with `cofit data add`"
+                ))),
+            };
+            schema.map_err(|why| faults.push(why)).ok()
+        });
+        let model = job
+            .model
+            .as_ref()
+            .and_then(|id| self.model_of(&job.guest, id).map_err(|why| faults.push(why)).ok());
+        // Without the table or the model, the learners could only repeat that it is missing.
+        if faults.is_empty() {
+            let granted = table.and_then(|table| {
+                self.state().grant(&table.name, &job.guest)?.terms.columns.clone()
+            });
+            let narrowed = schema.as_ref().zip(granted).map(|(schema, only)| schema.only(&only));
+            let visible = narrowed.as_ref().or(schema.as_ref());
+            let errors = federated_ml::check(job, self.name(), visible, model.as_ref());
+            faults.extend(errors.into_iter().map(Why::from));
+        }
+        if job.guest != self.name() {
+            faults.extend(self.call_back(&job.guest).map(Why::open));
+            let others = job.parties().into_iter().skip(1);
+            let others = others.filter(|&other| job.arbiter.is_some() && other != self.name());
+            let answers = self.ask_all::<()>(others.map(String::from).collect(), &Request::Hello);
+            faults
+                .extend(answers.into_iter().filter_map(|(_, answer)| answer.err()).map(Why::open));
+        }
+        Findings { schema, model, faults }
+    }
+
+    /// A guest cannot tell another guest's model from one that does not exist.
+    fn model_of(&self, guest: &str, id: &str) -> Result<Model, Why> {
+        let absent = format!("there is no model {id:?} whose guest is {guest}");
+        let owner = self.state().models.get(id).map(|model| model.guest.clone());
+        match owner {
+            None => Err(Why::open(absent)),
+            Some(owner) if owner != guest => {
+                Err(Why::new(format!("the guest of model {id} is {owner}, not {guest}"), absent))
+            }
+            Some(_) => self.load_model(id).map_err(Why::internal),
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! The rules that move a job between its states.
+//!
+//! ```text
+//! Checking ──► Waiting ──► Queued ──► Running ──► Succeeded
+//!                 ▲                      │
+//!                 └───── Interrupted ◄───┘       any of them ──► Stalled, Failed, Cancelled
+//!                             ▲
+//!                             └── Stalled, when an operator resumes it
+//! ```
+//!
+//! The guest swaps news with every other party, and they with the guest only. Parties tell each
+//! other where they stand, not what happened, so news that is lost, late or repeated does no harm.
+//!
+//! Any party may begin a new attempt, and whoever hears of a later attempt than its own joins it.
+//! A job takes its place at the parties in the order of their names, so no two wait for each other.
+
+use super::record::{Attempt, JobRecord, JobState, News, Role, Standing, Turn, Why};
+use crate::error::printable;
+
+/// A job that is interrupted this often needs an operator, since it may be what brings a party down.
+const MOST_RETRIES: u16 = 100;
+
+impl JobRecord {
+    pub(crate) fn news(&self) -> News {
+        let standing = match &self.state {
+            JobState::Checking => Standing::Waiting(self.hosts.clone()),
+            JobState::Interrupted(_) => Standing::Interrupted,
+            JobState::Waiting(hosts) => Standing::Waiting(hosts.clone()),
+            JobState::Queued(turn) => Standing::Queued(turn.clone()),
+            JobState::Running => Standing::Running,
+            JobState::Succeeded => Standing::Succeeded,
+            JobState::Stalled(why) => Standing::Stalled(why.public.clone()),
+            JobState::Failed(why) => Standing::Failed(why.public.clone()),
+            JobState::Cancelled(why) => Standing::Cancelled(why.public.clone()),
+        };
+        News { revision: self.revision, attempt: self.attempt, standing }
+    }
+
+    /// Call this when its standing changes. The clock keeps it ahead of revisions that peers have
+    /// heard of, but that a full disk or a restored backup has lost.
+    pub(crate) fn revise(&mut self) {
+        let now = jiff::Timestamp::now().as_microsecond().unsigned_abs();
+        self.revision = now.max(self.revision + 1);
+    }
+
+    /// Notes where a peer stands, unless we know something later or its last word was final.
+    pub(crate) fn hear(&mut self, peer: &str, mut news: News) {
+        let repeated = self.heard.get(peer).is_some_and(|old| old.revision >= news.revision);
+        if repeated || self.has_given_up(peer) || (self.role != Role::Guest && self.is_settled()) {
+            return;
+        }
+        match &mut news.standing {
+            Standing::Waiting(named) => {
+                *named = self.hosts.iter().filter(|host| named.contains(host)).cloned().collect();
+            }
+            Standing::Queued(turn) if !self.parties().contains(&turn.at) => turn.at = peer.into(),
+            Standing::Stalled(why) | Standing::Failed(why) | Standing::Cancelled(why) => {
+                *why = printable(why);
+            }
+            _ => {}
+        }
+        self.heard.insert(peer.to_owned(), news);
+    }
+
+    pub(crate) fn has_given_up(&self, peer: &str) -> bool {
+        let standing = self.heard.get(peer).map(|news| &news.standing);
+        matches!(standing, Some(Standing::Failed(_) | Standing::Cancelled(_)))
+    }
+
+    /// Whether it has succeeded everywhere. A host that has stored its part may have to run again.
+    fn is_settled(&self) -> bool {
+        self.state == JobState::Succeeded
+            && (self.role == Role::Guest
+                || self.standing_of(&self.guest) == Some(&Standing::Succeeded))
+    }
+
+    /// Whether it may still run, and so needs its table and its checkpoints.
+    pub(crate) fn may_run(&self) -> bool {
+        !matches!(self.state, JobState::Failed(_) | JobState::Cancelled(_)) && !self.is_settled()
+    }
+
+    /// Ends the job. The first ending stands, unless it could be resumed.
+    pub(crate) fn end(&mut self, ending: JobState) {
+        if self.is_open() {
+            self.state = ending;
+        }
+    }
+
+    /// A round that was summed with some sites must never be repeated with others.
+    fn cannot_repeat(&self) -> bool {
+        self.dropouts && self.started.is_some()
+    }
+
+    /// Fails the job, but keeps what it needs to be resumed.
+    pub(crate) fn stall(&mut self, why: Why) {
+        if self.cannot_repeat() {
+            self.end(JobState::Failed(why));
+        } else if !self.is_finished() {
+            self.state = JobState::Stalled(why);
+        }
+    }
+
+    /// Gives up this attempt, and begins the next.
+    pub(crate) fn interrupt(&mut self, why: &str) {
+        if self.cannot_repeat() {
+            self.stall(Why::open(why));
+        } else if self.attempt.retry >= MOST_RETRIES {
+            self.stall(Why::open(format!("it was interrupted {MOST_RETRIES} times; last, {why}")));
+        } else {
+            self.begin(Attempt { retry: self.attempt.retry + 1, ..self.attempt });
+        }
+    }
+
+    pub(crate) fn begin(&mut self, attempt: Attempt) {
+        (self.attempt, self.state) = (attempt, JobState::Interrupted(Vec::new()));
+    }
+
+    /// Ends the job if a peer has, or joins a peer's later attempt. The guest has the last word: a
+    /// host that has stored its part still follows.
+    pub(crate) fn follow_peers(&mut self) {
+        if self.state == JobState::Checking || !self.may_run() {
+            return;
+        }
+        let is_stalled = |job: &Self| matches!(job.state, JobState::Stalled(_));
+        let latest = self.heard.values().map(|news| news.attempt).max().unwrap_or_default();
+        let later =
+            if is_stalled(self) { latest.run > self.attempt.run } else { latest > self.attempt };
+        if later && !self.cannot_repeat() {
+            self.begin(latest);
+        }
+
+        for (peer, news) in self.heard.clone() {
+            let theirs = |why| Why::open(format!("{peer}: {why}"));
+            let spared = self.started.is_some() && self.can_lose(&peer);
+            self.state = match news.standing {
+                Standing::Cancelled(why) => JobState::Cancelled(theirs(why)),
+                _ if spared => continue,
+                Standing::Failed(why) => JobState::Failed(theirs(why)),
+                Standing::Stalled(_) if news.attempt.run < self.attempt.run => continue,
+                Standing::Stalled(why) if self.cannot_repeat() => JobState::Failed(theirs(why)),
+                Standing::Stalled(why) if !is_stalled(self) => JobState::Stalled(theirs(why)),
+                _ => continue,
+            };
+            if !is_stalled(self) {
+                return;
+            }
+        }
+    }
+
+    /// Works out what a job that is not running waits for, and starts it if that is nothing.
+    /// `consents`: this party does. `has_room`: it could take one more job.
+    pub(crate) fn advance(&mut self, me: &str, consents: bool, has_room: bool) {
+        if !self.is_pending() {
+            return;
+        }
+        let can_sit = self.has_place() || has_room;
+        self.state = match self.role {
+            Role::Guest => self.lead(me, can_sit),
+            Role::Host | Role::Arbiter => self.follow_guest(me, consents, can_sit),
+        };
+    }
+
+    fn lead(&self, me: &str, can_sit: bool) -> JobState {
+        let mut away = self.counterparts();
+        away.retain(|peer| matches!(self.standing_of(peer), None | Some(Standing::Interrupted)));
+        if self.attempt != Attempt::default() && !away.is_empty() {
+            return JobState::Interrupted(away);
+        }
+        let mut missing = self.hosts.clone();
+        missing.retain(|host| away.contains(host) || self.withholds(host, host));
+        if !missing.is_empty() {
+            return JobState::Waiting(missing);
+        }
+        let has_place = |party: &String| match self.standing_of(party) {
+            Some(Standing::Queued(turn)) => turn.seated,
+            _ => party == me && can_sit,
+        };
+        match self.parties().into_iter().filter(|party| !has_place(party)).min() {
+            Some(at) => JobState::Queued(Turn { seated: me < at.as_str(), at }),
+            None => JobState::Running,
+        }
+    }
+
+    /// Whatever the guest believes, only this party's own records count as consent.
+    fn follow_guest(&self, me: &str, consents: bool, can_sit: bool) -> JobState {
+        match self.standing_of(&self.guest) {
+            Some(Standing::Running) if consents && can_sit => JobState::Running,
+            Some(Standing::Running) if consents => {
+                JobState::Queued(Turn { at: me.into(), seated: false })
+            }
+            Some(Standing::Running | Standing::Succeeded) => {
+                JobState::Failed(Why::open("the job started without this host's consent"))
+            }
+            Some(Standing::Queued(Turn { at, .. })) if consents => {
+                JobState::Queued(Turn { at: at.clone(), seated: me <= at.as_str() && can_sit })
+            }
+            _ => {
+                let missing = |host: &&String| {
+                    if *host == me { !consents } else { self.withholds(host, &self.guest) }
+                };
+                JobState::Waiting(self.hosts.iter().filter(missing).cloned().collect())
+            }
+        }
+    }
+
+    fn withholds(&self, host: &String, according_to: &str) -> bool {
+        matches!(self.standing_of(according_to), Some(Standing::Waiting(all)) if all.contains(host))
+    }
+
+    /// In this attempt.
+    fn standing_of(&self, peer: &str) -> Option<&Standing> {
+        self.heard.get(peer).filter(|news| news.attempt == self.attempt).map(|news| &news.standing)
+    }
+}

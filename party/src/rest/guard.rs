@@ -1,0 +1,207 @@
+//! What every request passes: the token, its rate, its role, and the audit log.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use axum::RequestExt;
+use axum::extract::{MatchedPath, RawPathParams, Request, State};
+use axum::http::{StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use federation::Throttle;
+use serde_json::{Map, Value, json};
+
+use self::Logged::{Change, Export, No, Read};
+use super::problem::Problem;
+use super::{PREFIX, blocking};
+use crate::party::Party;
+use crate::tokens::TokenRole::{self, Admin, Analyst, Approver, Viewer};
+
+/// The same read by the same token is logged once in this time.
+const READ_INTERVAL: Duration = Duration::from_secs(60);
+
+const ANY: &[TokenRole] = &[Viewer, Analyst, Approver, Admin];
+const ANALYST: &[TokenRole] = &[Analyst, Admin];
+const APPROVER: &[TokenRole] = &[Approver, Admin];
+const EITHER: &[TokenRole] = &[Analyst, Approver, Admin];
+const ADMIN: &[TokenRole] = &[Admin];
+
+/// How a request enters the audit log, and as which event.
+#[derive(Clone, Copy)]
+enum Logged {
+    No,
+    Read(&'static str),
+    Change(&'static str),
+    /// Refused unless it can be logged.
+    Export(&'static str),
+}
+
+/// Who may use each route.
+const RULES: &[(&str, &[TokenRole], Logged)] = &[
+    ("GET /openapi.json", ANY, No),
+    ("GET /metrics", ANY, No),
+    ("GET /card", ANY, No),
+    ("POST /card/rotate", ADMIN, Change("rotated certificate")),
+    ("POST /jobs", ANALYST, Change("submitted job")),
+    ("POST /jobs/dry-run", ANALYST, Change("dry run")),
+    ("GET /jobs", ANY, No),
+    ("GET /jobs/{id}", ANY, Read("read job")),
+    ("GET /jobs/{id}/consent", ANY, Read("read consent")),
+    ("GET /jobs/{id}/events", ANY, Read("followed job")),
+    ("GET /jobs/{id}/logs", ANY, Read("read log")),
+    ("GET /jobs/{id}/outputs/{step}", ANALYST, Export("exported output")),
+    ("POST /jobs/{id}/approve", APPROVER, Change("approved job")),
+    ("POST /jobs/{id}/reject", APPROVER, Change("rejected job")),
+    ("POST /jobs/{id}/cancel", EITHER, Change("cancelled job")),
+    ("POST /jobs/{id}/resume", EITHER, Change("resumed job")),
+    ("DELETE /jobs/{id}", ADMIN, Change("removed job")),
+    ("GET /tables", ANY, No),
+    ("GET /tables/{name}", ANY, Read("read table")),
+    ("PUT /tables/{name}", ANALYST, Change("added table")),
+    ("DELETE /tables/{name}", ADMIN, Change("removed table")),
+    ("GET /models", ANY, No),
+    ("GET /models/{id}", ANY, No),
+    ("GET /models/{id}/export", ANALYST, Export("exported model")),
+    ("POST /models", ANALYST, Change("imported model")),
+    ("DELETE /models/{id}", ADMIN, Change("removed model")),
+    ("GET /peers", ANY, No),
+    ("POST /peers", ADMIN, Change("added peer")),
+    ("POST /peers/{name}/check", EITHER, No),
+    ("DELETE /peers/{name}", ADMIN, Change("removed peer")),
+    ("GET /grants", ANY, No),
+    ("POST /grants", APPROVER, Change("added grant")),
+    ("DELETE /grants/{table}/{to}", APPROVER, Change("removed grant")),
+    ("GET /audit", APPROVER, Read("read audit log")),
+    ("POST /audit/verify", APPROVER, No),
+    ("GET /tokens", ADMIN, No),
+    ("POST /tokens", ADMIN, Change("added token")),
+    ("DELETE /tokens/{name}", ADMIN, Change("revoked token")),
+    ("GET /backup", ADMIN, Export("exported backup")),
+];
+
+/// A route without a rule is an admin's.
+fn rule(method: &str, path: &str) -> (&'static [TokenRole], Logged) {
+    // axum answers HEAD with the handler of GET.
+    let method = if method == "HEAD" { "GET" } else { method };
+    let route = format!("{method} {}", path.strip_prefix(PREFIX).unwrap_or(path));
+    RULES.iter().find(|rule| rule.0 == route).map_or((ADMIN, No), |rule| (rule.1, rule.2))
+}
+
+/// Adds `x-roles` to every operation of an OpenAPI document.
+pub(super) fn document_roles(document: &mut Value) {
+    for (path, methods) in document["paths"].as_object_mut().into_iter().flatten() {
+        for (method, operation) in methods.as_object_mut().into_iter().flatten() {
+            operation["x-roles"] = json!(rule(&method.to_uppercase(), path).0);
+        }
+    }
+}
+
+/// What a handler adds to the audit entry of its request, as an extension of its response.
+#[derive(Clone)]
+pub(super) struct Noted(pub Value);
+
+pub(super) struct Guard {
+    party: Arc<Party>,
+    throttle: Throttle,
+    /// By actor and path.
+    reads: Mutex<HashMap<(String, String), Instant>>,
+}
+
+pub(super) async fn guard(
+    State(guard): State<Arc<Guard>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let response = guard.pass(request, next).await;
+    guard.party.meters.count_request(response.status().as_u16());
+    response
+}
+
+impl Guard {
+    pub(super) fn new(party: Arc<Party>) -> Arc<Self> {
+        let throttle = Throttle::new(party.config.requests_per_second);
+        Arc::new(Self { party, throttle, reads: Mutex::default() })
+    }
+
+    async fn pass(&self, mut request: Request, next: Next) -> Response {
+        let offered = request
+            .headers()
+            .get(header::AUTHORIZATION)
+            .and_then(|value| value.to_str().ok()?.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+        let token = offered.and_then(|(_, secret)| self.party.tokens.find(secret.trim()));
+        // Callers without a valid token share one allowance.
+        if !self.throttle.allows(token.as_ref().map_or("", |token| &token.name)) {
+            let detail = "too many requests; `requests_per_second` in party.toml sets the limit";
+            let problem = Problem::new(StatusCode::TOO_MANY_REQUESTS, detail);
+            return ([(header::RETRY_AFTER, "1")], problem).into_response();
+        }
+        let Some(token) = token else {
+            let detail = match offered {
+                Some(_) => {
+                    "the token is wrong or revoked; use operator.token, or ask an admin for one"
+                }
+                None => "send `Authorization: Bearer TOKEN`, with your own token or operator.token",
+            };
+            let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
+            return (challenge, Problem::new(StatusCode::UNAUTHORIZED, detail)).into_response();
+        };
+        let Some(path) = request.extensions().get::<MatchedPath>() else {
+            return next.run(request).await;
+        };
+        let (roles, logged) = rule(request.method().as_str(), path.as_str());
+        let (actor, path) = (format!("token {}", token.name), request.uri().path().to_owned());
+        if !roles.contains(&token.role) {
+            let details = json!({ "method": request.method().as_str(), "path": path });
+            let _ = self.log(actor, "was refused", details).await;
+            let detail = format!("this needs one of the roles {}", json!(roles)).replace('"', "");
+            return Problem::new(StatusCode::FORBIDDEN, detail).into_response();
+        }
+
+        let mut details = Map::new();
+        for (key, value) in request.extract_parts::<RawPathParams>().await.iter().flatten() {
+            let key = if key == "id" && path.contains("/jobs/") { "job" } else { key };
+            details.insert(key.into(), value.into());
+        }
+        let (party, first_read) = (self.party.clone(), self.is_new_read(logged, &actor, path));
+        // A task of its own, so that a caller who hangs up cannot keep a change out of the log.
+        let answer = async move {
+            let response = next.run(request).await;
+            let (event, succeeded) = match logged {
+                Read(event) if first_read => (event, response.status().is_success()),
+                Change(event) | Export(event) => (event, response.status().is_success()),
+                Read(_) | No => return response,
+            };
+            let noted = response.extensions().get::<Noted>().and_then(|noted| noted.0.as_object());
+            if !succeeded && noted.is_none() {
+                return response;
+            }
+            details.extend(noted.cloned().unwrap_or_default());
+            let written = blocking(move || party.audit.record(&actor, event, details.into())).await;
+            match (written, logged) {
+                (Err(error), Export(_)) => return error.into_response(),
+                (Err(error), _) => tracing::error!("{error}; the event was: {event}"),
+                (Ok(()), _) => {}
+            }
+            response
+        };
+        let failed = |_| StatusCode::INTERNAL_SERVER_ERROR.into_response();
+        tokio::spawn(answer).await.unwrap_or_else(failed)
+    }
+
+    async fn log(&self, actor: String, event: &'static str, details: Value) -> crate::Result<()> {
+        let party = self.party.clone();
+        blocking(move || party.audit.record(&actor, event, details)).await
+    }
+
+    fn is_new_read(&self, logged: Logged, actor: &str, path: String) -> bool {
+        if !matches!(logged, Read(_)) {
+            return false;
+        }
+        let mut reads = self.reads.lock().unwrap_or_else(PoisonError::into_inner);
+        reads.retain(|_, at| at.elapsed() < READ_INTERVAL);
+        let key = (actor.to_owned(), path);
+        !reads.contains_key(&key) && reads.insert(key, Instant::now()).is_none()
+    }
+}

@@ -1,0 +1,112 @@
+//! `/audit`, `/tokens`, `/metrics` and `/backup`: running the party.
+
+use axum::body::Bytes;
+use axum::extract::{Path, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::guard::Noted;
+use super::{Routes, Shared, blocking, download, parse};
+use crate::audit::Verification;
+use crate::error::{Context, Result};
+use crate::tokens::{Token, TokenRole};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(read_audit))
+        .routes(routes!(verify_audit))
+        .routes(routes!(add_token, list_tokens))
+        .routes(routes!(revoke_token))
+        .routes(routes!(read_metrics))
+        .routes(routes!(back_up))
+}
+
+/// Download the audit log, with one line of JSON for each entry.
+#[utoipa::path(
+    get, path = "/audit", tag = "audit",
+    responses((status = OK, body = String, content_type = "application/x-ndjson"))
+)]
+async fn read_audit(State(party): Shared) -> Result<Response> {
+    let file = tokio::fs::File::open(&party.audit.path).await.cannot("read the audit log")?;
+    download(file, "application/x-ndjson").await
+}
+
+/// Check the audit log against itself, its stored head, and the signed heads that peers hold.
+#[utoipa::path(
+    post, path = "/audit/verify", tag = "audit", responses((status = OK, body = Verification))
+)]
+async fn verify_audit(State(party): Shared) -> Result<Json<Verification>> {
+    blocking(move || party.verify_audit().map(Json)).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewToken {
+    name: String,
+    role: TokenRole,
+}
+
+#[derive(Serialize, ToSchema)]
+struct IssuedToken {
+    #[serde(flatten)]
+    about: Token,
+    /// Shown this once.
+    token: String,
+}
+
+#[derive(Serialize, ToSchema)]
+struct TokenList {
+    tokens: Vec<Token>,
+}
+
+/// Make a token.
+#[utoipa::path(
+    post, path = "/tokens", tag = "tokens", request_body = NewToken,
+    responses((status = CREATED, body = IssuedToken))
+)]
+async fn add_token(State(party): Shared, body: Bytes) -> Result<Response> {
+    let NewToken { name, role } = parse(&body, "the token")?;
+    let (about, token) = blocking(move || party.tokens.add(name, role)).await?;
+    let noted = Extension(Noted(json!({ "name": about.name, "role": role })));
+    Ok((StatusCode::CREATED, noted, Json(IssuedToken { about, token })).into_response())
+}
+
+/// List the tokens' names and roles.
+#[utoipa::path(get, path = "/tokens", tag = "tokens", responses((status = OK, body = TokenList)))]
+async fn list_tokens(State(party): Shared) -> Json<TokenList> {
+    Json(TokenList { tokens: party.tokens.list() })
+}
+
+/// Revoke a token.
+#[utoipa::path(
+    delete, path = "/tokens/{name}", tag = "tokens", params(("name" = String, Path)),
+    responses((status = NO_CONTENT))
+)]
+async fn revoke_token(State(party): Shared, Path(name): Path<String>) -> Result<StatusCode> {
+    blocking(move || party.tokens.revoke(&name)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Read the metrics, for Prometheus.
+#[utoipa::path(
+    get, path = "/metrics", tag = "party",
+    responses((status = OK, body = String, content_type = "application/openmetrics-text"))
+)]
+async fn read_metrics(State(party): Shared) -> Result<Response> {
+    let media_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    let text = blocking(move || party.read_meters()).await?;
+    Ok(([(header::CONTENT_TYPE, media_type)], text).into_response())
+}
+
+/// Download a backup of the whole home. It holds the private key and the tables, unencrypted.
+#[utoipa::path(
+    get, path = "/backup", tag = "party", responses((status = OK, content(("application/gzip"))))
+)]
+async fn back_up(State(party): Shared) -> Result<Response> {
+    download(blocking(move || party.back_up()).await?.into(), "application/gzip").await
+}

@@ -1,0 +1,114 @@
+//! Bearer tokens, each with a name and a role. Only their hashes are stored.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::error::{Context, Error, Result};
+use crate::store::{Record, Records};
+
+/// The name of the token in `operator.token`, which is an admin's.
+const OPERATOR: &str = "operator";
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum TokenRole {
+    Viewer,
+    Analyst,
+    Approver,
+    Admin,
+}
+
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Token {
+    pub name: String,
+    pub role: TokenRole,
+    /// Not set for `operator`.
+    #[schema(value_type = Option<String>, format = DateTime)]
+    added: Option<Timestamp>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Hashed {
+    token: Token,
+    /// A token has 256 random bits, so a slow hash would add nothing.
+    hash: [u8; 32],
+}
+
+impl Record for Hashed {
+    const KIND: &'static str = "tokens";
+
+    fn key(&self) -> String {
+        self.token.name.clone()
+    }
+}
+
+pub(crate) fn new_secret() -> Result<String> {
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret).cannot("draw a token")?;
+    Ok(hex::encode(secret))
+}
+
+/// It has a lock of its own, so that no request waits for a job's.
+pub(crate) struct Tokens {
+    operator: Hashed,
+    others: Mutex<Records<Hashed>>,
+}
+
+impl Tokens {
+    pub(crate) fn open(db: &sled::Db, operator: &str) -> Result<Self> {
+        let token = Token { name: OPERATOR.into(), role: TokenRole::Admin, added: None };
+        let operator = Hashed { token, hash: blake3::hash(operator.as_bytes()).into() };
+        Ok(Self { operator, others: Mutex::new(Records::open(db)?) })
+    }
+
+    pub(crate) fn find(&self, secret: &str) -> Option<Token> {
+        // Hashes have one length, and blake3 compares them in constant time.
+        let (offered, others) = (blake3::hash(secret.as_bytes()), self.others());
+        let mut all = [&self.operator].into_iter().chain(others.iter());
+        all.find(|known| offered == known.hash).map(|known| known.token.clone())
+    }
+
+    pub(crate) fn list(&self) -> Vec<Token> {
+        let others = self.others();
+        [&self.operator].into_iter().chain(others.iter()).map(|known| known.token.clone()).collect()
+    }
+
+    /// Returns the secret too, for the only time.
+    pub(crate) fn add(&self, name: String, role: TokenRole) -> Result<(Token, String)> {
+        let fits = |c: char| c.is_alphanumeric() || "_-.@".contains(c);
+        if !name.starts_with(char::is_alphanumeric) || name.len() > 128 || !name.chars().all(fits) {
+            return Err(Error::invalid(format!(
+                "{name:?} cannot name a token: use up to 128 bytes of letters, digits, `_`, `-`, \
+                 `.` and `@`, starting with a letter or digit"
+            )));
+        }
+        let mut others = self.others();
+        if name == OPERATOR || others.get(&name).is_some() {
+            return Err(Error::conflict(format!("there is a token {name:?} already")));
+        }
+        let (token, secret) = (Token { name, role, added: Some(Timestamp::now()) }, new_secret()?);
+        others
+            .put(Hashed { token: token.clone(), hash: blake3::hash(secret.as_bytes()).into() })?;
+        Ok((token, secret))
+    }
+
+    pub(crate) fn revoke(&self, name: &str) -> Result<()> {
+        let mut others = self.others();
+        match others.get(name) {
+            Some(_) => others.remove(name),
+            None if name == OPERATOR => Err(Error::conflict(
+                "to revoke the operator's token, write a new one in operator.token and restart",
+            )),
+            None => Err(Error::not_found(format!(
+                "there is no token {name:?}; `cofit token list` shows the tokens"
+            ))),
+        }
+    }
+
+    fn others(&self) -> MutexGuard<'_, Records<Hashed>> {
+        self.others.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
