@@ -47,12 +47,15 @@ class Party:
         with self.open(method, route, body) as answer:
             return json.load(answer)
 
+    def wait(self, job: str) -> Any:
+        """Return a job once it has ended."""
+        with self.open("GET", f"/jobs/{job}/events") as events:
+            events.read()  # The stream ends with the job.
+        return self.call("GET", f"/jobs/{job}")
+
     def run(self, definition: str) -> Any:
         """Submit a job, and return it once it has succeeded."""
-        route = "/jobs/" + self.call("POST", "/jobs", definition.encode())["id"]
-        with self.open("GET", f"{route}/events") as events:
-            events.read()  # The stream ends with the job.
-        job = self.call("GET", route)
+        job = self.wait(self.call("POST", "/jobs", definition.encode())["id"])
         if job["status"] != "succeeded":
             raise Failure(f"the job is {job['status']}: {job['reason']}")
         return job
@@ -64,7 +67,15 @@ def serving(cofit: Cofit, work: Path, name: str, *options: str) -> Iterator[Part
     home, free_port = work / name, "127.0.0.1:0"
     ports = ["--listen", free_port, "--api", free_port]
     cofit.run("init", "--home", home, "--name", name, *ports, *options)
-    with running([cofit.path, "serve", "--home", home, "--json"], work / f"{name}.log") as process:
+    with started(cofit, home) as party:
+        yield party
+
+
+@contextmanager
+def started(cofit: Cofit, home: Path) -> Iterator[Party]:
+    """Run the server of a home, and kill it when the block ends."""
+    command: list[str | Path] = [cofit.path, "serve", "--home", home, "--json"]
+    with running(command, home.with_name(f"{home.name}.log")) as process:
         url = json.loads(process.line())["api_url"]
         yield Party(process, url, (home / "operator.token").read_text().strip())
 

@@ -1,6 +1,7 @@
 """Build the release binary, start real parties, and check each job in conf/ over REST.
 
-With DATA_DIR, also train and score on real data through `cofit local`.
+Then run jobs under kills and network faults. With DATA_DIR, also train and score on real
+data through `cofit local`.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from tempfile import TemporaryDirectory
 
 from harness.binary import Cofit, build
 from harness.failure import Failure
+from harness.faults import disk, kills, network
 from harness.integration import acceptance, consortium, samples
 from harness.process import unwind_on_signals
 
@@ -20,7 +22,7 @@ from harness.process import unwind_on_signals
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", metavar="DATA_DIR", nargs="?", type=Path, help="the data sets")
-    parser.add_argument("--full", action="store_true", help="add the long acceptance runs")
+    parser.add_argument("--full", action="store_true", help="add the long runs, and a full disk")
     parser.add_argument(
         "--only", metavar="TEXT", default="", help="the checks with this in their name"
     )
@@ -49,6 +51,18 @@ def _results(cofit: Cofit, arguments: argparse.Namespace) -> Iterator[bool]:
         for name in samples.names():
             if arguments.only in f"conf/{name}":
                 yield _report(f"conf/{name}", partial(samples.check, parties, name))
+    count = 200 if arguments.full else 10
+    faults: dict[str, Callable[[Cofit, Path], list[str]]] = {
+        f"fault: {count} kills": partial(kills.check, count),
+        "fault: an unreliable network": network.faulty,
+        "fault: invalid values from a peer": network.spoilt,
+    }
+    for name, check in (
+        faults | ({"fault: a full disk": disk.check} if arguments.full else {})
+    ).items():
+        if arguments.only in name:
+            with TemporaryDirectory() as work:
+                yield _report(name, partial(check, cofit, Path(work)))
     if arguments.data is None:
         return
     for case in acceptance.CASES + (acceptance.LONG_CASES if arguments.full else []):

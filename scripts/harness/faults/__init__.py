@@ -1,0 +1,1 @@
+"""Jobs under kills, a faulty network and a full disk."""
