@@ -11,6 +11,7 @@ use crate::error::{Context, Result};
 use crate::files;
 
 pub(crate) fn open(path: &Path) -> Result<sled::Db> {
+    files::create_private_directory(path)?;
     let config = sled::Config::new().path(path).cache_capacity(8 << 20).flush_every_ms(None);
     // The caller owns the home, but the threads of a server that has just stopped may hold
     // sled's own lock for a moment longer. sled reports that as `Other`.

@@ -104,7 +104,7 @@ impl Step for HorizontalKmeans {
     fn cost(&self, _: &Job, load: &Load) -> Cost {
         let k = self.centres.as_ref().map_or(self.k.unwrap_or(5) as usize, Vec::len) as f64;
         let steps = f64::from(self.max_iter.min(20)) + SETTLING as f64 * (k - 1.0);
-        round_cost(load, 3e-8 * k, 2.0, 4.0 * k * load.guest_columns).times(steps)
+        round_cost(load, 5e-8 * k, 2.0, k * load.guest_terms).times(steps)
     }
 
     fn run(&self, cx: &Context, frame: Frame) -> Result<Done> {

@@ -109,9 +109,9 @@ impl Shared {
     }
 
     fn cost(&self, mlp: Option<&HorizontalMlp>, load: &Load) -> Cost {
-        let units = mlp.map_or(0, |mlp| mlp.hidden_layers.iter().sum()).max(4);
+        let units = f64::from(mlp.map_or(0, |mlp| mlp.hidden_layers.iter().sum()).max(1));
         let usual = if self.privacy.epsilon.is_some() { 100 } else { 30 };
-        round_cost(load, 1e-8 * f64::from(units), 3.0, f64::from(units) * load.guest_columns)
+        round_cost(load, 6e-8 + 2e-8 * units, 3.0, units * load.guest_terms)
             .times(self.descent.epochs.unwrap_or(usual).into())
     }
 

@@ -2,7 +2,7 @@
 
 use std::iter::Sum;
 
-use dataset::Schema;
+use dataset::{Field, Kind, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::{Job, plan};
@@ -59,6 +59,8 @@ pub(crate) struct Load {
     /// The most rows that all parties can have in common.
     pub common_rows: f64,
     pub guest_columns: f64,
+    /// With each category counted as a column.
+    pub guest_terms: f64,
     /// Over all hosts together.
     pub host_columns: f64,
     /// The margins of a row, if the labels are classes.
@@ -123,12 +125,17 @@ impl Job {
     /// A rough cost, given the guest's table and the size of each host's.
     pub fn estimate(&self, model: Option<&Model>, guest: &Schema, hosts: &[Size]) -> Cost {
         let classes = guest.label.as_ref().map_or(0, dataset::Label::classes);
+        let terms = |field: &Field| match &field.kind {
+            Kind::Category { levels } => levels.len(),
+            Kind::Number => 1,
+        };
         let load = Load {
             hosts: hosts.len() as f64,
             guest_rows: guest.rows as f64,
             host_rows: hosts.iter().map(|host| host.rows).sum(),
             common_rows: hosts.iter().map(|host| host.rows).fold(guest.rows as f64, f64::min),
             guest_columns: guest.fields.len() as f64,
+            guest_terms: guest.fields.iter().map(terms).sum::<usize>() as f64,
             host_columns: hosts.iter().map(|host| host.columns).sum(),
             outputs: if classes > 2 { classes as f64 } else { 1.0 },
         };

@@ -27,7 +27,7 @@ use params::CipherName;
 pub(crate) use params::{Boosting, SecureBoost};
 pub(crate) use train::Watched;
 
-const SCORING_REVEALS: &str = "for each row, the leaves that each host's splits leave possible. \
+const SCORING_REVEALS: &str = "the leaves that each host's splits leave possible for each row. \
     If it knows a host's value for some rows, that can show a threshold";
 
 impl Definition for SecureBoost {

@@ -83,7 +83,7 @@ impl Part {
 }
 
 pub(super) const SCORING_REVEALS: &str =
-    "for each row, the sum of the hosts' shares of the score, which with one host is that host's";
+    "the sum of the hosts' shares of each row's score, which with one host is that host's";
 
 impl Step for Part {
     fn check(&self, _: &Job, role: Role, schema: &Schema) -> Vec<Error> {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use tracing::Subscriber;
 use ulid::Ulid;
 
-use super::record::{JobRecord, JobState};
+use super::record::{JobRecord, JobState, Role};
 use crate::error::{Context, Result};
 use crate::party::Party;
 
@@ -25,6 +25,8 @@ impl Party {
                 ("ERROR", format!("failed: {}", why.private))
             }
             JobState::Cancelled(why) => ("WARN", format!("cancelled: {}", why.private)),
+            // Every job passes through the queue, and one party's word on that is enough.
+            JobState::Queued(_) if job.role != Role::Guest => return,
             _ => ("INFO", job.reason().unwrap_or_default()),
         };
         self.log_line(job.id, level, &text);

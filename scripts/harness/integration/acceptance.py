@@ -62,6 +62,11 @@ class Training:
                 bound.check(metric.__name__, metric(list(zip(labels, scored, strict=True))))
                 for metric, bound in self.bounds.items()
             ),
+            *(
+                f"leakage to {host['party']} up to {host['highest_auc']:.3f}, "
+                f"{host['mean_auc']:.3f} on average"
+                for host in trained["metrics"][self.learner].get("label_leakage", [])
+            ),
         ]
 
 
@@ -156,6 +161,14 @@ LONG_CASES: list[Case] = [
     Training("secureboost", "adult", adult, _TREES, ADULT_ROWS, {auc: Bound(0.918)}),
     Training("secureboost", "vehicle", fate("vehicle_scale"), _TREES, 635, {accuracy: Bound(0.69)}),
     Training("secureboost", "student", fate("student"), _SHALLOW, 296, {rmse: Bound(at_most=4.7)}),
+    *(
+        Training("secureboost", data, files, f"max_purity={limit}", rows, {auc: Bound(least)})
+        for data, files, rows, least in [
+            ("credit", credit, CREDIT_ROWS, 0.76),
+            ("adult", adult, ADULT_ROWS, 0.88),
+        ]
+        for limit in (0.9, 0.8)
+    ),
     SparseTraining(Bound(at_least=0.995)),
     Intersection(guest_ids=1_000_000, host_ids=100),
     Training("logistic", "credit", credit, "--no-arbiter", CREDIT_ROWS, _TAYLOR),
