@@ -55,7 +55,9 @@ class Party:
 
     def run(self, definition: str) -> Any:
         """Submit a job, and return it once it has succeeded."""
-        job = self.wait(self.call("POST", "/jobs", definition.encode())["id"])
+        job = self.call("POST", "/jobs", definition.encode())
+        if not job["waiting_for"]:
+            job = self.wait(job["id"])
         if job["status"] != "succeeded":
             raise Failure(f"the job is {job['status']}: {job['reason']}")
         return job

@@ -62,7 +62,7 @@ def launch(cofit: Cofit, work: Path) -> Iterator[Consortium]:
         for first, site in enumerate(sites):
             add(site, "members", joined[first :: len(sites)])
         for site in sites[1:]:
-            grant(site, "members")
+            grant(site, "members", "dropouts")
         labels = ({row["id"]: row["y"] for row in rows} for rows in (own, spending, claims))
         yield Consortium(guest, host, sites, tables.ids(joined), *labels)
 
