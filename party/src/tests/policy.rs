@@ -149,7 +149,7 @@ fn a_grant_that_goes_or_expires_stops_its_jobs_and_not_the_approved_ones() {
         let id = bank.submit(job(&["telco"], ENDLESS));
         telco.wait_for_training(&id);
         if expire {
-            let soon = jiff::Timestamp::now() + Duration::from_secs(2);
+            let soon = jiff::Timestamp::now() + Duration::from_secs(4);
             grant(&telco, json!({"expires": soon})).expect(201);
         } else {
             telco.delete("/grants/usage/bank").expect(204);

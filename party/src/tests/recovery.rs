@@ -11,6 +11,7 @@ fn wait_for_trees(site: &Site, id: &str, trees: u64) {
 
 /// What a job may leave only while it can still run.
 fn temporary_files(site: &Site) -> Vec<PathBuf> {
+    let _frozen = site.party().state();
     let folders = ["checkpoints", "segments/spill", "uploads"];
     folders.iter().flat_map(|name| files_under(&site.home().join("state").join(name))).collect()
 }
@@ -110,7 +111,6 @@ fn disk_use_stays_flat_and_nothing_temporary_outlives_a_job() {
     let mut counts = Vec::new();
     for trees in [5, 100, 200] {
         wait_for_trees(&bank, &id, trees);
-        let _frozen = bank.party().state();
         counts.push(temporary_files(&bank).len());
     }
     // That of psi, two of the trees, and one that is being written.
@@ -132,8 +132,6 @@ fn fifty_jobs_from_two_guests_at_once_all_finish_and_the_api_answers_meanwhile()
     bank.restart_with("max_jobs = 4", "max_jobs = 1", &[&telco]);
     telco.restart_with("max_jobs = 4", "max_jobs = 2", &[&bank]);
     bank.put("/tables/usage", usage(0..9)).expect(201);
-    bank.grant("telco");
-    telco.grant("bank");
     let reverse =
         format!("guest: telco\nhosts: [bank]\ndata: {{bank: usage, telco: usage}}\nsteps: {PSI}");
     std::thread::scope(|scope| {
@@ -142,6 +140,8 @@ fn fifty_jobs_from_two_guests_at_once_all_finish_and_the_api_answers_meanwhile()
             scope.spawn(|| telco.submit(&reverse));
         }
     });
+    bank.grant("telco");
+    telco.grant("bank");
     let mut answers = 0;
     eventually("all jobs succeeded", || {
         let jobs = bank.get("/jobs").expect(200);
