@@ -54,7 +54,9 @@ impl Party {
                     "the grant that covered the job was withdrawn or narrowed, or has expired";
                 job.end(JobState::Cancelled(Why::open(why)));
             }
-            job.advance(self.name(), consents, self.has_room(state, id));
+            if job.is_pending() {
+                job.advance(self.name(), consents, self.has_room(state, id));
+            }
         }
         if job == before {
             return;

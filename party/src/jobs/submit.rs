@@ -92,9 +92,10 @@ impl Party {
     fn admit(self: &Arc<Self>, from: &str, id: &str, text: &str) -> Result<Ulid, Why> {
         let id = parse_id(id).map_err(Why::open)?;
         let (job, role) = self.read_proposed(from, text)?;
+        let hash = hash_of(&job);
         let mut state = self.state();
         let earlier = state.jobs.get(&id.to_string());
-        if earlier.is_some_and(|earlier| earlier.hash == hash_of(&job)) {
+        if earlier.is_some_and(|earlier| earlier.hash == hash) {
             return Ok(id);
         }
         // The job's model would take its id, so that must be free too.
@@ -105,7 +106,7 @@ impl Party {
             if matches!(error.kind, Kind::TooMany) { Why::open(error) } else { Why::storage(error) }
         })?;
         drop(state);
-        self.audit.note(from, "proposed job", json!({ "job": id, "hash": hash_of(&job) }));
+        self.audit.note(from, "proposed job", json!({ "job": id, "hash": hash }));
 
         let (steps, faults) = self.check_recorded(id, &job, table.as_ref());
         let (private, public): (Vec<_>, Vec<_>) =

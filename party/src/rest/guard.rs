@@ -154,7 +154,9 @@ impl Guard {
         let (actor, path) = (format!("token {}", token.name), request.uri().path().to_owned());
         if !roles.contains(&token.role) {
             let details = json!({ "method": request.method().as_str(), "path": path });
-            let _ = self.log(actor, "was refused", details).await;
+            let party = self.party.clone();
+            let note = move || party.audit.note(&actor, "was refused", details);
+            let _ = tokio::task::spawn_blocking(note).await;
             let detail = format!("this needs one of the roles {}", json!(roles)).replace('"', "");
             return Problem::new(StatusCode::FORBIDDEN, detail).into_response();
         }
@@ -168,13 +170,13 @@ impl Guard {
         // A task of its own, so that a caller who hangs up cannot keep a change out of the log.
         let answer = async move {
             let response = next.run(request).await;
-            let (event, succeeded) = match logged {
-                Read(event) if first_read => (event, response.status().is_success()),
-                Change(event) | Export(event) => (event, response.status().is_success()),
+            let event = match logged {
+                Read(event) if first_read => event,
+                Change(event) | Export(event) => event,
                 Read(_) | No => return response,
             };
             let noted = response.extensions().get::<Noted>().and_then(|noted| noted.0.as_object());
-            if !succeeded && noted.is_none() {
+            if !response.status().is_success() && noted.is_none() {
                 return response;
             }
             details.extend(noted.cloned().unwrap_or_default());
@@ -188,11 +190,6 @@ impl Guard {
         };
         let failed = |_| StatusCode::INTERNAL_SERVER_ERROR.into_response();
         tokio::spawn(answer).await.unwrap_or_else(failed)
-    }
-
-    async fn log(&self, actor: String, event: &'static str, details: Value) -> crate::Result<()> {
-        let party = self.party.clone();
-        blocking(move || party.audit.record(&actor, event, details)).await
     }
 
     fn is_new_read(&self, logged: Logged, actor: &str, path: String) -> bool {
