@@ -1,12 +1,12 @@
 """Real parties on loopback, driven over REST as an analyst's program would."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http.client import HTTPResponse
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -30,7 +30,7 @@ class Party:
     url: str
     token: str
 
-    def open(self, method: str, route: str, body: bytes | None = None) -> HTTPResponse:
+    def open(self, method: str, route: str, body: bytes | BinaryIO | None = None) -> HTTPResponse:
         """Send a request, and return the answer unread."""
         headers = {"Authorization": f"Bearer {self.token}"}
         request = Request(f"{self.url}/api/v1{route}", body, headers, method=method)
@@ -47,37 +47,48 @@ class Party:
         with self.open(method, route, body) as answer:
             return json.load(answer)
 
-    def wait(self, job: str) -> Any:
-        """Return a job once it has ended."""
+    def upload(self, table: str, path: Path) -> None:
+        """Stream a file into a table."""
+        with path.open("rb") as file, self.open("PUT", f"/tables/{table}", file) as answer:
+            answer.read()
+
+    def wait(self, job: str, watch: Callable[[Any], None] = lambda _: None) -> Any:
+        """Return a job once it has ended. Until then, `watch` is shown it after each change."""
         with self.open("GET", f"/jobs/{job}/events") as events:
-            events.read()  # The stream ends with the job.
+            for line in events:  # The stream ends with the job.
+                if line.startswith(b"data:"):
+                    watch(json.loads(line.removeprefix(b"data:")))
         return self.call("GET", f"/jobs/{job}")
 
-    def run(self, definition: str) -> Any:
+    def run(self, definition: str, watch: Callable[[Any], None] = lambda _: None) -> Any:
         """Submit a job, and return it once it has succeeded."""
         job = self.call("POST", "/jobs", definition.encode())
         if not job["waiting_for"]:
-            job = self.wait(job["id"])
+            job = self.wait(job["id"], watch)
         if job["status"] != "succeeded":
             raise Failure(f"the job is {job['status']}: {job['reason']}")
         return job
 
 
 @contextmanager
-def serving(cofit: Cofit, work: Path, name: str, *options: str) -> Iterator[Party]:
+def serving(
+    cofit: Cofit, work: Path, name: str, *options: str, environment: Mapping[str, str] | None = None
+) -> Iterator[Party]:
     """Start a party whose home is `work / name`. The options go to `cofit init`."""
     home, free_port = work / name, "127.0.0.1:0"
     ports = ["--listen", free_port, "--api", free_port]
     cofit.run("init", "--home", home, "--name", name, *ports, *options)
-    with started(cofit, home) as party:
+    with started(cofit, home, environment) as party:
         yield party
 
 
 @contextmanager
-def started(cofit: Cofit, home: Path) -> Iterator[Party]:
+def started(
+    cofit: Cofit, home: Path, environment: Mapping[str, str] | None = None
+) -> Iterator[Party]:
     """Run the server of a home, and kill it when the block ends."""
     command: list[str | Path] = [cofit.path, "serve", "--home", home, "--json"]
-    with running(command, home.with_name(f"{home.name}.log")) as process:
+    with running(command, home.with_name(f"{home.name}.log"), environment) as process:
         url = json.loads(process.line())["api_url"]
         yield Party(process, url, (home / "operator.token").read_text().strip())
 
@@ -90,23 +101,33 @@ def introduce(one: Party, other: Party) -> None:
 
 @contextmanager
 def guest_and_host(
-    cofit: Cofit, work: Path, guest_file: Path, host_file: Path
+    cofit: Cofit,
+    work: Path,
+    guest_file: Path,
+    host_file: Path,
+    environment: Mapping[str, str] | None = None,
 ) -> Iterator[tuple[Party, Party]]:
     """Start two parties that know each other. Each has its table, and the host has granted its."""
-    with serving(cofit, work, GUEST) as guest, serving(cofit, work, HOST) as host:
+    with (
+        serving(cofit, work, GUEST, environment=environment) as guest,
+        serving(cofit, work, HOST, environment=environment) as host,
+    ):
         introduce(guest, host)
-        guest.call("PUT", f"/tables/{GUEST_TABLE}", guest_file.read_bytes())
-        host.call("PUT", f"/tables/{HOST_TABLE}", host_file.read_bytes())
+        guest.upload(GUEST_TABLE, guest_file)
+        host.upload(HOST_TABLE, host_file)
         host.call("POST", "/grants", json.dumps({"table": HOST_TABLE, "to": GUEST}).encode())
         yield guest, host
 
 
 @contextmanager
 def guest_host_and_arbiter(
-    cofit: Cofit, work: Path, *files: Path
+    cofit: Cofit, work: Path, guest_file: Path, host_file: Path
 ) -> Iterator[tuple[Party, Party, Party]]:
     """Start the parties of `guest_and_host`, and an arbiter that both know."""
-    with guest_and_host(cofit, work, *files) as pair, serving(cofit, work, ARBITER) as arbiter:
+    with (
+        guest_and_host(cofit, work, guest_file, host_file) as pair,
+        serving(cofit, work, ARBITER) as arbiter,
+    ):
         for party in pair:
             introduce(party, arbiter)
         yield *pair, arbiter

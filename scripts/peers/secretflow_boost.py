@@ -1,15 +1,9 @@
-"""One party of SecretFlow's SecureBoost with Paillier, in production mode and without Ray.
+"""One party of SecretFlow's SecureBoost, in production mode and without Ray."""
 
-scripts/bench runs this twice in SecretFlow's own environment, with a role and a job as JSON.
-The guest prints a line of JSON at each point where the meters are to be read.
-"""
-
-import json
 import logging
-import os
-import sys
 from typing import Any
 
+import driver
 import pandas as pd
 import secretflow as sf
 import spu
@@ -17,18 +11,16 @@ from secretflow.data import FedNdarray, PartitionWay
 from secretflow.ml.boost.sgb_v import Sgb
 from sklearn.metrics import roc_auc_score
 
+SCHEMAS = {"Paillier": "zpaillier", "Okamoto-Uchiyama": "ou"}
 
-class Marks(logging.Handler):
-    """Prints marks. SecretFlow's log is what tells that a tree is finished."""
 
-    def mark(self, name: str, value: object = None) -> None:
-        """Print one mark."""
-        print(f"\n{json.dumps({name: value})}", flush=True)
+class Trees(logging.Handler):
+    """SecretFlow's log is what tells that a tree is finished."""
 
     def emit(self, record: logging.LogRecord) -> None:
         """Mark the end of a tree."""
         if record.getMessage().startswith("epoch "):
-            self.mark("tree")
+            driver.mark("tree")
 
 
 def _aligned(path: str) -> Any:
@@ -60,11 +52,14 @@ def _connect(role: str, job: dict[str, Any]) -> None:
     )
 
 
-def _paillier(key_bits: int) -> Any:
+def _device(cipher: str, key_bits: int) -> Any:
     config = {
         "sk_keeper": {"party": "guest"},
         "evaluators": [{"party": "host"}],
-        "he_parameters": {"schema": "zpaillier", "key_pair": {"generate": {"bit_size": key_bits}}},
+        "he_parameters": {
+            "schema": SCHEMAS[cipher],
+            "key_pair": {"generate": {"bit_size": key_bits}},
+        },
         "encoding": {
             "cleartext_type": "DT_I32",
             "encoder": "IntegerEncoder",
@@ -74,15 +69,15 @@ def _paillier(key_bits: int) -> Any:
     return sf.HEU(config, spu.FieldType.FM128)
 
 
-def _train(job: dict[str, Any], marks: Marks) -> None:
+def _train(job: dict[str, Any]) -> None:
     files, settings = job["files"], job["settings"]
     guest, host = sf.PYU("guest"), sf.PYU("host")
     parts = {guest: guest(_features)(files["guest"]), host: host(_features)(files["host"])}
     labels = guest(_labels)(files["guest"])
     sf.wait([*parts.values(), labels])
 
-    marks.mark("start", sf.__version__)
-    logging.getLogger().addHandler(marks)
+    driver.mark("start", sf.__version__)
+    logging.getLogger().addHandler(Trees())
     parameters = {
         "num_boost_round": settings["num_trees"],
         "max_depth": settings["max_depth"],
@@ -95,20 +90,14 @@ def _train(job: dict[str, Any], marks: Marks) -> None:
     }
     x = FedNdarray(parts, PartitionWay.VERTICAL)
     y = FedNdarray({guest: labels}, PartitionWay.VERTICAL)
-    model = Sgb(_paillier(settings["key_bits"])).train(parameters, x, y)
-    marks.mark("auc", float(sf.reveal(guest(roc_auc_score)(labels, model.predict(x)))))
+    model = Sgb(_device(job["cipher"], settings["key_bits"])).train(parameters, x, y)
+    driver.mark("auc", float(sf.reveal(guest(roc_auc_score)(labels, model.predict(x)))))
 
 
-def main() -> None:
-    """Play one role."""
-    role, job = sys.argv[1], json.loads(sys.argv[2])
-    if role != "guest":
-        # Nobody reads the host's output, so a pipe would fill.
-        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+def _play(role: str, job: dict[str, Any]) -> None:
     _connect(role, job)
-    _train(job, Marks())
-    sf.shutdown()
+    _train(job)
 
 
 if __name__ == "__main__":
-    main()
+    driver.run(_play)

@@ -1,1 +1,1 @@
-"""Benchmarks, each a named part that prints one Markdown table."""
+"""Benchmarks, each a named part that reports in Markdown."""

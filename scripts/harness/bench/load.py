@@ -4,7 +4,7 @@ import random
 from pathlib import Path
 
 from harness.bench import meter
-from harness.bench.part import Setup, markdown
+from harness.bench.part import Report, Setup, markdown, ratio
 from harness.failure import Failure
 from harness.parties import serving
 
@@ -13,10 +13,10 @@ LARGE_ROWS = 6_000_000
 TOWNS = ["Bonn", "Köln", "Ulm", "Frankfurt am Main", "Kiel"]
 
 
-def run(setup: Setup, work: Path) -> str:
+def run(setup: Setup, work: Path) -> Report:
     """Load a file and one with ten times its rows, each into a new party."""
     rows, first = [], None
-    for count in (LARGE_ROWS // 10, LARGE_ROWS):
+    for count in setup.tenfold(LARGE_ROWS):
         file = _write(work / "table.csv", count)
         home = f"party-{count}"
         with serving(setup.cofit, work, home, "--memory-mb", str(BUDGET_MB)) as party:
@@ -32,15 +32,15 @@ def run(setup: Setup, work: Path) -> str:
                 f"{count:,}",
                 f"{size:.0f}",
                 f"{used.cpu_seconds:.2f}",
-                f"{size / used.cpu_seconds:.0f}",
-                f"{used.cpu_seconds / first.cpu_seconds:.1f}",
+                ratio(size, used.cpu_seconds, digits=0),
+                ratio(used.cpu_seconds, first.cpu_seconds),
                 f"{used.wall_seconds:.2f}",
                 f"{peak / 1e6:.0f}",
             ]
         )
     header = ["Rows", "MB", "CPU s", "MB a CPU s", "CPU, times the first", "Wall s", "Peak MB"]
     about = f"`cofit data add`, as the server sees it, with a budget of {BUDGET_MB} MiB."
-    return f"{about}\n\n{markdown(header, rows)}"
+    return Report(about, [markdown(header, rows)])
 
 
 def _write(path: Path, rows: int) -> Path:

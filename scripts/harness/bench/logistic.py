@@ -4,11 +4,11 @@ import json
 from itertools import islice
 from pathlib import Path
 
-from harness.bench import meter
+from harness.bench import meter, ours
 from harness.bench.meter import Usage
-from harness.bench.part import Setup, markdown
+from harness.bench.part import Report, Setup, markdown
 from harness.binary import ROOT
-from harness.parties import ARBITER, GUEST, GUEST_TABLE, HOST, HOST_TABLE, guest_host_and_arbiter
+from harness.parties import ARBITER, guest_host_and_arbiter
 from harness.process import running
 
 DRIVER = ROOT / "scripts/peers/fate_logistic.py"
@@ -16,7 +16,7 @@ FEW_ROWS, ALL_ROWS = 5_000, 30_000
 EPOCHS, SHARED_EPOCHS, FATE_EPOCHS = 20, 100, 2
 
 
-def run(setup: Setup, work: Path) -> str:
+def run(setup: Setup, work: Path) -> Report:
     """Measure each in turn, and return the report."""
     few, every = (_files(setup, work / str(rows), rows) for rows in (FEW_ROWS, ALL_ROWS))
     results = [
@@ -35,7 +35,7 @@ def run(setup: Setup, work: Path) -> str:
         if setup.fate
         else "FATE was not measured: give its interpreter with --fate."
     )
-    return f"fate/default_credit, full batch, 2048 bits, without psi.\n\n{table}\n\n{about}"
+    return Report(f"fate/default_credit, full batch, 2048 bits, without psi. {about}", [table])
 
 
 def _files(setup: Setup, folder: Path, rows: int) -> list[Path]:
@@ -50,15 +50,14 @@ def _files(setup: Setup, folder: Path, rows: int) -> list[Path]:
 
 def _cofit(setup: Setup, files: list[Path], epochs: int, arbiter: str | None) -> Usage:
     """The cost of a whole training job, less that of a job that only intersects."""
-    outline = {"guest": GUEST, "hosts": [HOST], "data": {GUEST: GUEST_TABLE, HOST: HOST_TABLE}}
     settings = {"epochs": epochs, "optimizer": "sgd"} | ({"tol": 0} if arbiter else {})
     steps = [{"use": "psi"}, {"use": "logistic", "with": settings}]
     with guest_host_and_arbiter(setup.cofit, files[0].parent, *files) as parties:
         processes = [party.process for party in parties]
         start = meter.usage(processes)
-        parties[0].run(json.dumps({**outline, "steps": steps[:1]}))
+        parties[0].run(json.dumps({**ours.OUTLINE, "steps": steps[:1]}))
         middle = meter.usage(processes)
-        parties[0].run(json.dumps({**outline, "arbiter": arbiter, "steps": steps}))
+        parties[0].run(json.dumps({**ours.OUTLINE, "arbiter": arbiter, "steps": steps}))
         return (meter.usage(processes) - middle) - (middle - start)
 
 

@@ -9,15 +9,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NoReturn
 
-from harness.bench import load, logistic, secureboost
-from harness.bench.part import Setup
+from harness.bench import link, load, logistic, page, psi, rounding, scale, secureboost
+from harness.bench.part import Report, Setup
 from harness.binary import Cofit, build
 from harness.failure import Failure
 from harness.process import unwind_on_signals
 
 # Each takes a folder to work in, and returns its report.
-PARTS: dict[str, Callable[[Setup, Path], str]] = {
+PARTS: dict[str, Callable[[Setup, Path], Report]] = {
     "secureboost": secureboost.run,
+    "link": link.run,
+    "psi": psi.run,
+    "scale": scale.run,
+    "psi-large": psi.run_large,
+    "rounding": rounding.run,
     "logistic": logistic.run,
     "load": load.run,
 }
@@ -29,7 +34,16 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--only", choices=PARTS, action="append", help="run this part; may repeat")
     parser.add_argument("--secretflow", metavar="PYTHON", type=Path, help="its interpreter")
     parser.add_argument("--fate", metavar="PYTHON", type=Path, help="its interpreter")
-    parser.add_argument("--trees", type=int, default=5, help="trees to take the mean over (5)")
+    parser.add_argument("--trees", metavar="N", type=int, default=30, help="cofit's trees (30)")
+    parser.add_argument("--peer-trees", metavar="N", type=int, default=2, help="SecretFlow's (2)")
+    parser.add_argument(
+        "--shrink",
+        metavar="N",
+        type=int,
+        default=1,
+        help="for a trial, generate N times fewer rows",
+    )
+    parser.add_argument("--write", action="store_true", help="also update docs/performance.md")
     parser.add_argument("--binary", type=Path, help="measure this binary, and build none")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -38,8 +52,8 @@ def _arguments() -> argparse.Namespace:
     for python in (arguments.secretflow, arguments.fate):
         if python and not python.is_file():
             parser.error(f"there is no interpreter at {python}")
-    if arguments.trees < 1:
-        parser.error("--trees must be at least 1")
+    if min(arguments.trees, arguments.peer_trees, arguments.shrink) < 1:
+        parser.error("--trees, --peer-trees and --shrink must be at least 1")
     return arguments
 
 
@@ -65,7 +79,10 @@ def main() -> int:
     """Run the parts, and return the exit status."""
     arguments = _arguments()
     unwind_on_signals()
+    names = arguments.only or list(PARTS)
     try:
+        if arguments.write:
+            page.check(names)
         cofit = Cofit(arguments.binary.resolve()) if arguments.binary else build()
         if not arguments.isolated:
             _start_again_isolated(cofit)
@@ -73,11 +90,22 @@ def main() -> int:
         secretflow, fate = (
             path and path.absolute() for path in (arguments.secretflow, arguments.fate)
         )
-        setup = Setup(cofit, secretflow, fate, arguments.data.resolve(), arguments.trees)
+        setup = Setup(
+            cofit,
+            secretflow,
+            fate,
+            arguments.data.resolve(),
+            arguments.trees,
+            arguments.peer_trees,
+            arguments.shrink,
+        )
         print(_machine(), flush=True)
-        for name in arguments.only or PARTS:
+        for name in names:
             with TemporaryDirectory() as work:
-                print(f"\n## {name}\n\n{PARTS[name](setup, Path(work))}", flush=True)
+                report = PARTS[name](setup, Path(work))
+            print(f"\n## {name}\n\n{report.text}", flush=True)
+            if arguments.write:
+                page.write(name, report)
     except (Failure, OSError) as failure:
         print(f"error: {failure}", file=sys.stderr)
         return 1

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,19 +28,30 @@ class Usage:
 
 @dataclass(frozen=True)
 class Measurement:
-    """What one platform used to train."""
+    """What the two parties of one platform used for a job."""
 
     usage: Usage
     peak_bytes: list[int]  # The guest's first.
-    auc: float  # On the training rows. It shows that the platforms did the same work.
 
 
-def usage(parties: Sequence[Process]) -> Usage:
-    """The CPU time of the parties and all that they started, the clock, and loopback's bytes."""
-    ticks = sum(ticks for party in parties for _, ticks in _group(party))
+def loopback_bytes() -> int:
+    """All that has been sent on loopback, with its TCP and IP headers."""
     devices = (line.split(":") for line in Path("/proc/net/dev").read_text().splitlines()[2:])
     (sent,) = (int(counters.split()[8]) for name, counters in devices if name.strip() == "lo")
-    return Usage(ticks / os.sysconf("SC_CLK_TCK"), time.monotonic(), sent)
+    return sent
+
+
+def usage(parties: Sequence[Process], sent: Callable[[], int] = loopback_bytes) -> Usage:
+    """The CPU time of the parties and all that they started, the clock, and the bytes sent."""
+    ticks = sum(ticks for party in parties for _, ticks in _group(party))
+    return Usage(ticks / os.sysconf("SC_CLK_TCK"), time.monotonic(), sent())
+
+
+def since(
+    start: Usage, parties: Sequence[Process], sent: Callable[[], int] = loopback_bytes
+) -> Measurement:
+    """What the parties have used since an earlier reading, and their peaks since they began."""
+    return Measurement(usage(parties, sent) - start, [peak_bytes(party) for party in parties])
 
 
 def peak_bytes(party: Process) -> int:

@@ -2,50 +2,79 @@
 
 import json
 import socket
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from harness.bench import meter
 from harness.bench.meter import Measurement
+from harness.bench.network import LOOPBACK, ROLES, Network
 from harness.binary import ROOT
-from harness.process import DEADLINE_SECONDS, running
+from harness.process import DEADLINE_SECONDS, Process, running
 
-DRIVER = ROOT / "scripts/peers/secretflow_boost.py"
-ROLES = ("guest", "host")
 ENVIRONMENT = {"JAX_PLATFORMS": "cpu", "OTEL_SDK_DISABLED": "true", "DO_NOT_TRACK": "1"}
+ABSENT = "SecretFlow was not measured: give its interpreter with --secretflow."
 
 
 def boost(
-    python: Path, work: Path, files: list[Path], settings: dict[str, float]
-) -> tuple[str, Measurement]:
-    """SecretFlow's version, and its cost from before key generation to the end of the last tree."""
-    job = {
-        "files": dict(zip(ROLES, map(str, files), strict=True)),
-        "addresses": _free_addresses(),
-        "settings": settings,
-        "timeout_seconds": DEADLINE_SECONDS,
-    }
-    with ExitStack() as stack:
-        parties = [
-            stack.enter_context(
-                running(
-                    [python, DRIVER, role, json.dumps(job)],
-                    work / f"secretflow-{role}.log",
-                    ENVIRONMENT,
-                )
-            )
-            for role in ROLES
-        ]
+    python: Path,
+    work: Path,
+    files: Sequence[Path],
+    cipher: str,
+    settings: Mapping[str, float],
+    network: Network,
+) -> tuple[str, Measurement, float]:
+    """Its version, its cost from key generation to the end of the last tree, and training AUC."""
+    job = {"cipher": cipher, "settings": settings}
+    with _parties(python, "secretflow_boost.py", work, files, job, network) as parties:
         version = parties[0].mark("start")
-        start = meter.usage(parties)
+        start = meter.usage(parties, network.bytes_sent)
         for _ in range(int(settings["num_trees"])):
             parties[0].mark("tree")
-        used = meter.usage(parties) - start
-        peaks = [meter.peak_bytes(party) for party in parties]
-        return version, Measurement(used, peaks, parties[0].mark("auc"))
+        return version, meter.since(start, parties, network.bytes_sent), parties[0].mark("auc")
 
 
-def _free_addresses() -> dict[str, str]:
+def intersect(python: Path, work: Path, files: Sequence[Path]) -> tuple[str, Measurement, int]:
+    """Its version, its cost from reading the files to writing the common ids, and their number."""
+    with _parties(python, "secretflow_psi.py", work, files, {}, LOOPBACK) as parties:
+        version = parties[0].mark("start")
+        start = meter.usage(parties)
+        common = parties[0].mark("common")
+        return version, meter.since(start, parties), common
+
+
+@contextmanager
+def _parties(
+    python: Path,
+    driver: str,
+    work: Path,
+    files: Sequence[Path],
+    job: Mapping[str, object],
+    network: Network,
+) -> Iterator[list[Process]]:
+    """Run a driver as the guest and as the host."""
     with ExitStack() as stack:
         held = {role: stack.enter_context(socket.create_server(("127.0.0.1", 0))) for role in ROLES}
-        return {role: f"127.0.0.1:{server.getsockname()[1]}" for role, server in held.items()}
+        own = {role: server.getsockname()[1] for role, server in held.items()}
+        routed = {role: network.route(role, port) for role, port in own.items()}
+    # A killed party leaves its temporary files behind.
+    environment = ENVIRONMENT | {"TMPDIR": str(work)}
+    with ExitStack() as stack:
+        parties = []
+        for role in ROLES:
+            ports = routed | {role: own[role]}
+            told = {
+                **job,
+                "files": dict(zip(ROLES, map(str, files), strict=True)),
+                "addresses": {name: f"127.0.0.1:{port}" for name, port in ports.items()},
+                "timeout_seconds": DEADLINE_SECONDS,
+            }
+            command: list[str | Path] = [
+                python,
+                ROOT / "scripts/peers" / driver,
+                role,
+                json.dumps(told),
+            ]
+            log = work / f"secretflow-{role}.log"
+            parties.append(stack.enter_context(running(command, log, environment)))
+        yield parties

@@ -1,12 +1,11 @@
 """Acceptance runs through `cofit local`. A new learner adds a row to CASES."""
 
 import random
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.binary import Cofit
-from harness.integration import expect, tables
+from harness.integration import expect, local, tables
 from harness.integration.datasets import Dataset, adult, adult_sites, credit, credit_sites, fate
 from harness.integration.expect import Bound
 from harness.integration.metrics import (
@@ -39,27 +38,14 @@ class Training:
 
     def check(self, cofit: Cofit, data: Path, work: Path) -> list[str]:
         """Make the run, and return what was seen."""
-        files, model, scores = self.files(data, work), work / "model", work / "scores.csv"
-        hosts = _repeated("--host", files.hosts)
-        options: list[str | Path] = ["--label", files.label, "--out", model]
-        for word in self.settings.split():
-            options += [word] if word.startswith("--") else ["--set", word]
-        trained = cofit.run(
-            "local", "train", self.learner, "--guest", files.train, *hosts, *options
+        trained, scored = local.train_and_score(
+            cofit, self.learner, self.files(data, work), self.settings, work
         )
-
-        # The scorer never gets the test labels.
-        test = tables.read(files.test)
-        labels = [row.pop(files.label) for row in test]
-        unlabelled = tables.write(work / "unlabelled.csv", test)
-        hosts = [] if files.horizontal else hosts
-        cofit.run("local", "predict", model, "--guest", unlabelled, *hosts, "--out", scores)
-        scored = tables.read(scores)
         return [
             expect.count("rows trained on", trained["rows"], self.rows),
-            expect.same_ids("scored", tables.ids(scored), tables.ids(test)),
+            f"{len(scored):,} scored",
             *(
-                bound.check(metric.__name__, metric(list(zip(labels, scored, strict=True))))
+                bound.check(metric.__name__, metric(scored))
                 for metric, bound in self.bounds.items()
             ),
             *(
@@ -131,22 +117,20 @@ class Intersection:
         return [expect.same_ids("common ids", found, sorted(set(guest) & set(host)))]
 
 
-def _repeated(option: str, values: Iterable[str | Path]) -> list[str | Path]:
-    return [word for value in values for word in (option, value)]
-
-
 Case = Training | SparseTraining | Intersection
 
 _TREES = "num_trees=30 max_depth=5"
 _SHALLOW = "num_trees=30 max_depth=3 learning_rate=0.1 objective=regression"
+_BOOSTED: dict[Metric, Bound] = {auc: Bound(0.780)}
 _TAYLOR: dict[Metric, Bound] = {auc: Bound(0.714), log_loss: Bound(at_most=0.462)}
 _CLUSTERS: dict[Metric, Bound] = {clusters: Bound(5, 5), smallest_cluster: Bound(0.002)}
 _VISITS = fate("dvisits", label="doctorco")
 CREDIT_ROWS, ADULT_ROWS = 21_000, 32_561
 
-# One run for each learner. CI makes these, so together they must stay within a few minutes.
+# One run for each learner and cipher. CI makes these, so together they must take only minutes.
 CASES: list[Case] = [
-    Training("secureboost", "credit", credit, _TREES, CREDIT_ROWS, {auc: Bound(0.780)}),
+    Training("secureboost", "credit", credit, _TREES, CREDIT_ROWS, _BOOSTED),
+    Training("secureboost", "credit", credit, f"{_TREES} cipher=elgamal", CREDIT_ROWS, _BOOSTED),
     Training("logistic", "credit", credit, "", CREDIT_ROWS, _TAYLOR),
     Training("linear", "student", fate("student"), "", 296, {rmse: Bound(at_most=4.65)}),
     Training("poisson", "dvisits", _VISITS, "", 3_893, {mean_deviance: Bound(at_most=0.88)}),

@@ -54,15 +54,21 @@ def credit_sites(data: Path, work: Path) -> Files:
 
 
 def fate(name: str, label: str = "y") -> Dataset:
-    """One of FATE's example pairs. Ids that are divisible by 4 are the test rows."""
+    """One of FATE's example pairs."""
+    return lambda data, work: held_out(*fate_pair(data, name), work, label)
 
-    def split(data: Path, work: Path) -> Files:
-        rows = tables.read(data / f"fate/{name}_hetero_guest.csv")
-        return Files(
-            tables.write(work / "train.csv", [row for row in rows if int(row["id"]) % 4 != 0]),
-            tables.write(work / "test.csv", [row for row in rows if int(row["id"]) % 4 == 0]),
-            [data / f"fate/{name}_hetero_host.csv"],
-            label,
-        )
 
-    return split
+def fate_pair(data: Path, name: str) -> tuple[Path, Path]:
+    """The guest's and the host's file of one of FATE's examples."""
+    return data / f"fate/{name}_hetero_guest.csv", data / f"fate/{name}_hetero_host.csv"
+
+
+def held_out(guest: Path, host: Path, work: Path, label: str = "y") -> Files:
+    """A pair of files, in which the ids that are divisible by 4 are the test rows."""
+    rows = tables.read(guest)
+    return Files(
+        tables.write(work / "train.csv", [row for row in rows if int(row["id"]) % 4 != 0]),
+        tables.write(work / "test.csv", [row for row in rows if int(row["id"]) % 4 == 0]),
+        [host],
+        label,
+    )

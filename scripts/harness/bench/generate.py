@@ -1,0 +1,39 @@
+"""Seeded files for a guest and a host, written a row at a time."""
+
+import random
+from collections.abc import Callable
+from pathlib import Path
+
+# Makes a label from a signal that has mean 0 and a standard deviation near 1.
+Label = Callable[[float, random.Random], float]
+
+
+def ids(work: Path, count: int) -> tuple[Path, Path]:
+    """Files of `count` ids in no order, of which `count // 2` are in both."""
+    files = work / "guest.csv", work / "host.csv"
+    for path, first in zip(files, (0, count - count // 2), strict=True):
+        with path.open("w") as file:
+            file.write("id\n")
+            # The factor is coprime to the modulus, so different numbers give different ids.
+            numbers = range(first, first + count)
+            file.writelines(f"u{number * 618_033_988_749 % 10**12:012}\n" for number in numbers)
+    return files
+
+
+def columns(work: Path, rows: int, width: int, label: Label) -> tuple[Path, Path]:
+    """Files with the same ids and `width` normal columns each. Three of each make the signal."""
+    draw = random.Random(1)
+    # Formatting every cell would take most of the time, so cells are drawn from a pool.
+    pool = [f"{draw.gauss(0, 1):.6f}" for _ in range(2**16)]
+    files = work / "guest.csv", work / "host.csv"
+    with files[0].open("w") as guest, files[1].open("w") as host:
+        guest.write(f"id,y,{','.join(f'g{column}' for column in range(width))}\n")
+        host.write(f"id,{','.join(f'h{column}' for column in range(width))}\n")
+        for row in range(rows):
+            cells = [pool[index] for index in memoryview(draw.randbytes(4 * width)).cast("H")]
+            own, hosted = cells[:width], cells[width:]
+            g0, g1, g2, h0, h1, h2 = map(float, own[:3] + hosted[:3])
+            signal = (g0 + h0 + g1 * h1 + abs(g2) - abs(h2)) / 2
+            guest.write(f"{row},{label(signal, draw)},{','.join(own)}\n")
+            host.write(f"{row},{','.join(hosted)}\n")
+    return files
