@@ -4,7 +4,6 @@
 
 use std::sync::LazyLock;
 
-use cofit_crypto::blinding::BlindingKey;
 use cofit_crypto::paillier::{self, Ciphertexts, SecretKey};
 use cofit_crypto::{Groups, Seed};
 use divan::Bencher;
@@ -146,13 +145,4 @@ fn tree(bencher: Bencher) {
             divan::black_box(KEY.decrypt(&sealed, SLOT_BITS, candidates.len()).unwrap());
         }
     });
-}
-
-/// An item is one id on each side, with the work of both parties.
-#[divan::bench(sample_count = 10)]
-fn intersect(bencher: Bencher) {
-    let ids: Vec<_> = (0..256).map(|number| format!("customer {number}")).collect();
-    let [a, b] = [(); 2].map(|()| BlindingKey::new(&Seed::fresh()));
-    let tags = || (a.unblind(&b.reblind(&a.blind(&ids)).unwrap()).unwrap(), b.tags(&ids));
-    bencher.counter(ids.len()).bench(tags);
 }

@@ -3,13 +3,11 @@
 //! One party sends a·H(id), gets back b·a·H(id), and removes its own key. It then holds the tag of
 //! b·H(id), which the other party computes directly for its own ids. Neither has seen an id.
 
-use curve25519_dalek::ristretto::CompressedRistretto;
-use curve25519_dalek::traits::IsIdentity;
-use curve25519_dalek::{RistrettoPoint, Scalar};
-use rand::Rng;
+use curve25519_dalek::Scalar;
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
+use crate::curve::{HALF, Points, chosen, random_scalar};
 use crate::{Error, Result, Seed};
 
 /// A blinded id: a compressed point.
@@ -30,18 +28,19 @@ impl BlindingKey {
 
     /// key·H(id) for each id.
     pub fn blind(&self, ids: &[impl AsRef<[u8]>]) -> Vec<Point> {
-        multiply(ids.iter().map(|id| hash_to_curve(id.as_ref())).collect(), &self.scalar())
+        let hashes: Vec<_> = ids.iter().map(|id| hash(id.as_ref())).collect();
+        multiply(&chosen().derive(&hashes), &self.scalar())
     }
 
     /// key·P for each of a peer's points.
     pub fn reblind(&self, points: &[Point]) -> Result<Vec<Point>> {
-        Ok(multiply(decompress(points)?, &self.scalar()))
+        Ok(multiply(&decode(points)?, &self.scalar()))
     }
 
     /// The tag of each point, once this key is taken out of it.
     pub fn unblind(&self, points: &[Point]) -> Result<Vec<Tag>> {
         let inverse = Zeroizing::new(self.scalar().invert());
-        Ok(multiply(decompress(points)?, &inverse).iter().map(tag).collect())
+        Ok(multiply(&decode(points)?, &inverse).iter().map(tag).collect())
     }
 
     /// The tag of key·H(id) for each id.
@@ -50,17 +49,15 @@ impl BlindingKey {
     }
 
     fn scalar(&self) -> Zeroizing<Scalar> {
-        let mut wide = Zeroizing::new([0; 64]);
-        self.0.rng().fill_bytes(&mut *wide);
-        Zeroizing::new(Scalar::from_bytes_mod_order_wide(&wide))
+        Zeroizing::new(random_scalar(&mut self.0.rng()))
     }
 }
 
-fn hash_to_curve(id: &[u8]) -> RistrettoPoint {
+fn hash(id: &[u8]) -> [u8; 64] {
     let mut uniform = [0; 64];
     let mut hasher = blake3::Hasher::new_derive_key("cofit id to ristretto255 v1");
     hasher.update(id).finalize_xof().fill(&mut uniform);
-    RistrettoPoint::from_uniform_bytes(&uniform)
+    uniform
 }
 
 fn tag(point: &Point) -> Tag {
@@ -68,24 +65,20 @@ fn tag(point: &Point) -> Tag {
     std::array::from_fn(|i| hash[i])
 }
 
-fn decompress(points: &[Point]) -> Result<Vec<RistrettoPoint>> {
-    let valid = |bytes: &Point| CompressedRistretto(*bytes).decompress();
-    points.iter().map(|p| valid(p).filter(|p| !p.is_identity()).ok_or(Error::Point)).collect()
+/// The identity, whose encoding is zero, is no blinded id.
+fn decode(points: &[Point]) -> Result<Points> {
+    chosen().decode(points).filter(|_| !points.contains(&[0; 32])).ok_or(Error::Point)
 }
 
-fn multiply(mut points: Vec<RistrettoPoint>, scalar: &Scalar) -> Vec<Point> {
-    // Doubled points compress with one inversion for the whole batch, so multiply by half.
-    let half = Zeroizing::new(scalar * Scalar::from(2u8).invert());
-    for point in &mut points {
-        *point *= &*half;
-    }
-    RistrettoPoint::double_and_compress_batch(&points).iter().map(|point| point.0).collect()
+fn multiply(points: &Points, scalar: &Scalar) -> Vec<Point> {
+    chosen().encode_doubles(&chosen().multiply(points, &Zeroizing::new(scalar * *HALF)))
 }
 
 #[cfg(test)]
 mod tests {
     use std::collections::HashSet;
 
+    use curve25519_dalek::RistrettoPoint;
     use proptest::collection::vec;
     use proptest::prelude::*;
 
@@ -114,7 +107,8 @@ mod tests {
 
     #[test]
     fn a_blinded_id_is_the_key_times_its_hash() {
-        let expected = (hash_to_curve(b"id") * *key(1).scalar()).compress().0;
+        let expected =
+            (RistrettoPoint::from_uniform_bytes(&hash(b"id")) * *key(1).scalar()).compress().0;
         assert_eq!(key(1).blind(&["id"]), [expected]);
     }
 

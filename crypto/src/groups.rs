@@ -11,6 +11,13 @@ pub struct Groups {
     pub members: Vec<u32>,
 }
 
+/// Which sums of a group are wanted.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Keep {
+    Total,
+    EveryPrefix,
+}
+
 impl Groups {
     /// Adds a group, which may be empty.
     ///

@@ -2,6 +2,8 @@
 
 mod arithmetic;
 pub mod blinding;
+mod curve;
+pub mod elgamal;
 mod error;
 pub mod gaussian;
 mod groups;

@@ -12,7 +12,7 @@ mod portable;
 mod power;
 mod ring;
 #[cfg(target_arch = "x86_64")]
-mod simd;
+pub(crate) mod simd;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -73,14 +73,25 @@ pub(crate) trait BackEnd: Sync {
 /// The fastest back end of this processor, unless `COFIT_PORTABLE=1` asks for the portable one.
 pub(crate) fn chosen() -> &'static dyn BackEnd {
     static CHOSEN: LazyLock<&dyn BackEnd> = LazyLock::new(|| {
-        let forced = std::env::var_os("COFIT_PORTABLE").is_some_and(|value| value == "1");
-        accelerated().into_iter().next().filter(|_| !forced).unwrap_or(&portable::Portable)
+        let fastest = accelerated().into_iter().next();
+        fastest.filter(|_| !portable_is_forced()).unwrap_or(&portable::Portable)
     });
     *CHOSEN
 }
 
+pub(crate) fn portable_is_forced() -> bool {
+    std::env::var_os("COFIT_PORTABLE").is_some_and(|value| value == "1")
+}
+
 #[cfg(target_arch = "x86_64")]
 use simd::accelerated;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use simd::curves;
+
+#[cfg(not(target_arch = "x86_64"))]
+pub(crate) fn curves() -> Vec<&'static dyn crate::curve::Curve> {
+    Vec::new()
+}
 
 #[cfg(not(target_arch = "x86_64"))]
 fn accelerated() -> Vec<&'static dyn BackEnd> {

@@ -11,15 +11,27 @@ use super::portable::Portable;
 use super::*;
 use crate::Seed;
 
+/// Says which of the `wanted` back ends a test cannot run.
+pub(crate) fn report_absent<'a>(wanted: &[&str], present: impl Iterator<Item = &'a str> + Clone) {
+    static SAID: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
+    let (mut said, thread) = (SAID.lock().unwrap(), std::thread::current());
+    for absent in wanted.iter().filter(|&&name| present.clone().all(|other| other != name)) {
+        let test = thread.name().unwrap_or("a test");
+        let line = format!("this processor has no {absent}: {test} leaves it out");
+        if !said.contains(&line) {
+            // The test harness captures `eprintln!`, but not this.
+            writeln!(std::io::stderr(), "{line}").unwrap();
+            said.push(line);
+        }
+    }
+}
+
 /// The back ends that this processor can run, the portable one first.
 pub(crate) fn back_ends() -> Vec<&'static dyn BackEnd> {
-    let present: Vec<_> = accelerated().iter().map(|back_end| back_end.name()).collect();
-    for absent in ["ifma", "avx512", "avx2"].iter().filter(|name| !present.contains(name)) {
-        // The test harness captures `eprintln!`, but not this.
-        let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        writeln!(std::io::stderr(), "this processor has no {absent}: {test} leaves it out")
-            .unwrap();
-    }
+    report_absent(
+        &["ifma", "avx512", "avx2"],
+        accelerated().iter().map(|back_end| back_end.name()),
+    );
     [&Portable as &dyn BackEnd].into_iter().chain(accelerated()).collect()
 }
 

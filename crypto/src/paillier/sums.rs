@@ -4,19 +4,13 @@ use std::cmp::Reverse;
 
 use super::{Ciphertexts, PublicKey};
 use crate::arithmetic::LANES;
+use crate::groups::Keep;
 use crate::{Error, Groups, Result};
 
 /// Ciphertexts to add up in one lane, and where the first result goes.
 struct Run<'a> {
     members: &'a [u32],
     place: usize,
-}
-
-/// Which sums of a run are wanted.
-#[derive(Clone, Copy, PartialEq)]
-enum Keep {
-    Total,
-    EveryPrefix,
 }
 
 impl PublicKey {

@@ -18,10 +18,11 @@ type Block = [Row; BLOCK];
 type Columns = [__m512i; 2 * BLOCK];
 
 /// Proof that the processor has the instructions: only [`Ifma::detect`] makes one.
-pub(super) struct Ifma(());
+#[derive(Clone, Copy)]
+pub(crate) struct Ifma(());
 
 impl Ifma {
-    pub(super) fn detect() -> Option<&'static dyn BackEnd> {
+    pub(crate) fn detect() -> Option<&'static Self> {
         let present = is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512ifma");
         present.then_some(&Self(()))
     }

@@ -8,13 +8,14 @@ use crate::arithmetic::batch::LIMB_MASK;
 use crate::arithmetic::portable::Portable;
 use crate::arithmetic::{BackEnd, Batch, LANES, Modulus, Pair, Row, Terms};
 
-/// Runs instructions in a method of [`Avx512`] or [`Avx2`].
+/// Runs instructions in a method of a type that proves them to be there.
 macro_rules! proved {
     ($($code:tt)*) => {
         // SAFETY: `self` exists, so the processor has the features.
         unsafe { $($code)* }
     };
 }
+pub(super) use proved;
 
 /// Proof that the processor has the instructions: only [`Avx512::detect`] makes one.
 #[derive(Clone, Copy)]
@@ -114,10 +115,10 @@ impl Vectors for Avx512 {
 
 /// Proof that the processor has the instructions: only [`Avx2::detect`] makes one.
 #[derive(Clone, Copy)]
-pub(super) struct Avx2(());
+pub(crate) struct Avx2(());
 
 impl Avx2 {
-    pub(super) fn detect() -> Option<&'static dyn BackEnd> {
+    pub(crate) fn detect() -> Option<&'static Self> {
         let present = is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma");
         present.then_some(&Self(()))
     }

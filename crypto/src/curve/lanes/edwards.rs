@@ -1,0 +1,107 @@
+//! Points of −x² + y² = 1 + d·x²·y², by the complete formulas of Hisil, Wong, Carter and Dawson (2008).
+
+use super::constants::D;
+use super::field::{Field, Mask, Operand, limbs};
+use super::{Lanes, in_lane};
+use crate::curve::points::Coordinates;
+
+pub(super) const IDENTITY: Coordinates = [[0; 5], [1, 0, 0, 0, 0], [1, 0, 0, 0, 0], [0; 5]];
+
+/// x = X/Z, y = Y/Z and x·y = T/Z. No coordinate has larger limbs than a product.
+#[derive(Clone, Copy)]
+pub(super) struct Point<V: Lanes> {
+    pub x: Field<V>,
+    pub y: Field<V>,
+    pub z: Field<V>,
+    pub t: Field<V>,
+}
+
+/// A sum before its last products: x = E/G and y = H/F.
+#[derive(Clone, Copy)]
+pub(super) struct Unfinished<V: Lanes> {
+    pub e: Field<V>,
+    pub f: Field<V>,
+    pub g: Field<V>,
+    pub h: Field<V>,
+}
+
+/// Y + X, Y − X and 2d·T of a point that is to be added.
+pub(super) type Addend<V> = [Operand<V>; 3];
+
+impl<V: Lanes> Point<V> {
+    #[inline(always)]
+    pub(super) fn gather<'a>(v: V, point: impl Fn(usize) -> &'a Coordinates) -> Self {
+        let [x, y, z, t] =
+            limbs!(c => Field(v, limbs!(i => v.gather(|lane| point(lane)[c][i]))); 0 1 2 3);
+        Self { x, y, z, t }
+    }
+
+    /// The first points of a list that is not empty.
+    pub(super) fn load(v: V, points: &[Coordinates]) -> Self {
+        compiled!(v, Self::gather(v, |lane| in_lane(points, lane)))
+    }
+
+    /// Writes as many lanes as `out` has places.
+    pub(super) fn store(&self, out: &mut [Coordinates]) {
+        let v = self.x.0;
+        compiled!(v, {
+            for (c, coordinate) in [&self.x, &self.y, &self.z, &self.t].into_iter().enumerate() {
+                let limbs = limbs!(i => v.scatter(coordinate.1[i]));
+                for (lane, point) in out.iter_mut().enumerate().take(V::WIDTH) {
+                    point[c] = limbs!(i => limbs[i][lane]);
+                }
+            }
+        });
+    }
+
+    pub(super) fn negated(&self) -> Self {
+        compiled!(self.x.0, Self { x: -self.x, t: -self.t, ..*self })
+    }
+
+    pub(super) fn plus(&self, other: &Self) -> Self {
+        compiled!(self.x.0, self.add(other.addend(), self.z * other.z).finish())
+    }
+
+    #[inline(always)]
+    pub(super) fn addend(&self) -> Addend<V> {
+        let d = Field::constant(self.x.0, D);
+        [(self.y + self.x).operand(), (self.y - self.x).operand(), (self.t * (d + d)).operand()]
+    }
+
+    /// `zs` is the product of the two points' Z.
+    #[inline(always)]
+    pub(super) fn add(&self, [plus, minus, t]: Addend<V>, zs: Field<V>) -> Unfinished<V> {
+        let (a, b) = ((self.y - self.x) * minus, (self.y + self.x) * plus);
+        let (c, d) = (self.t * t, zs + zs);
+        Unfinished { e: b - a, f: d - c, g: d + c, h: b + a }
+    }
+
+    /// [`Point::add`], but it subtracts where the mask is set.
+    #[inline(always)]
+    pub(super) fn add_or_subtract(
+        &self,
+        [Operand(plus), Operand(minus), t]: Addend<V>,
+        zs: Field<V>,
+        mask: Mask<V>,
+    ) -> Unfinished<V> {
+        let addend = [Operand(plus.unless(mask, minus)), Operand(minus.unless(mask, plus)), t];
+        let Unfinished { e, f, g, h } = self.add(addend, zs);
+        Unfinished { e, f: f.unless(mask, g), g: g.unless(mask, f), h }
+    }
+
+    /// It reads no T, so the compiler drops the product that would give it.
+    #[inline(always)]
+    pub(super) fn double(&self) -> Unfinished<V> {
+        let (xx, yy, zz) = (self.x.square(), self.y.square(), self.z.square());
+        let h = xx + yy;
+        Unfinished { e: (self.x + self.y).square() - h, f: zz + zz + xx - yy, g: yy - xx, h }
+    }
+}
+
+impl<V: Lanes> Unfinished<V> {
+    #[inline(always)]
+    pub(super) fn finish(&self) -> Point<V> {
+        let Self { e, f, g, h } = *self;
+        Point { x: e * f, y: g * h, z: g * f, t: e * h }
+    }
+}
