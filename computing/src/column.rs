@@ -205,6 +205,7 @@ macro_rules! cipher_columns {
 }
 
 cipher_columns!(crypto::paillier::Sealed, crypto::paillier::Ciphertexts);
+cipher_columns!(crypto::elgamal::Sealed, crypto::elgamal::Ciphertexts);
 
 /// Some rows of a table: the unit that a kernel works on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

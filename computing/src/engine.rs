@@ -112,6 +112,11 @@ impl Engine {
         Self { cancel, ..self.clone() }
     }
 
+    /// The threads that run its tasks.
+    pub fn threads(&self) -> usize {
+        self.settings.threads
+    }
+
     /// A table of keyed items, laid out by key.
     pub fn parallelize<K: Key, T: Element>(
         &self,
@@ -203,12 +208,12 @@ impl Engine {
         self.backend.collect(part, need)
     }
 
-    fn put(&self, block: impl Into<Payload>) -> Result<Part> {
+    pub(crate) fn put(&self, block: impl Into<Payload>) -> Result<Part> {
         self.check()?;
         self.backend.put(block.into())
     }
 
-    fn table(&self, parts: Vec<Part>, layout: Layout, partitions: usize) -> Untyped {
+    pub(crate) fn table(&self, parts: Vec<Part>, layout: Layout, partitions: usize) -> Untyped {
         Untyped { engine: self.clone(), parts: parts.into(), layout, partitions }
     }
 }

@@ -25,6 +25,7 @@
 //! # Ok::<(), cofit_computing::Error>(())
 //! ```
 
+mod arriving;
 mod backend;
 mod cancel;
 mod column;

@@ -17,7 +17,8 @@ pub(crate) struct Job {
 /// Yields each job's result, and nothing after an error.
 pub(crate) struct Stage {
     engine: Engine,
-    waiting: std::iter::Enumerate<std::vec::IntoIter<Job>>,
+    waiting: std::vec::IntoIter<Job>,
+    started: u64,
     running: VecDeque<Receiver<Result<Done<Part>>>>,
     abandoned: Cancel,
 }
@@ -28,7 +29,8 @@ impl Stage {
         let first = jobs.len().min(ahead * engine.settings.threads);
         let mut stage = Self {
             engine: engine.clone(),
-            waiting: jobs.into_iter().enumerate(),
+            waiting: jobs.into_iter(),
+            started: 0,
             running: VecDeque::new(),
             abandoned: Cancel::default(),
         };
@@ -43,13 +45,39 @@ impl Stage {
         Self::start(engine, jobs, 8).map(|done| Ok(done?.blocks)).collect()
     }
 
-    fn start_next(&mut self) {
-        let Some((index, Job { call, first_row, inputs })) = self.waiting.next() else { return };
+    /// Starts one more job, in a stage that has none waiting.
+    pub(crate) fn push(&mut self, Job { call, first_row, inputs }: Job) {
         let (cancel, abandoned) = (self.engine.cancel.clone(), self.abandoned.clone());
-        let task = Task { block: index as u64, first_row, cancel, abandoned };
+        let task = Task { block: self.started, first_row, cancel, abandoned };
         let (sender, receiver) = sync_channel(1);
         self.engine.backend.run(call, task, inputs, Box::new(move |done| drop(sender.send(done))));
         self.running.push_back(receiver);
+        self.started += 1;
+    }
+
+    /// The next result if it is there. It is waited for if over two jobs for each thread are unread.
+    pub(crate) fn next_due(&mut self) -> Option<Result<Done<Part>>> {
+        if self.running.len() > 2 * self.engine.settings.threads {
+            return self.next();
+        }
+        let done = self.running.front()?.try_recv().ok()?;
+        self.running.pop_front();
+        Some(self.settle(done))
+    }
+
+    fn start_next(&mut self) {
+        if let Some(job) = self.waiting.next() {
+            self.push(job);
+        }
+    }
+
+    fn settle(&mut self, done: Result<Done<Part>>) -> Result<Done<Part>> {
+        let done = self.engine.check().and(done);
+        match done {
+            Ok(_) => self.start_next(),
+            Err(_) => self.abandoned.cancel(),
+        }
+        done
     }
 }
 
@@ -62,12 +90,7 @@ impl Iterator for Stage {
         }
         let lost = |_| Err(Error::Invalid("the back end lost a task".into()));
         let done = self.running.pop_front()?.recv().unwrap_or_else(lost);
-        let done = self.engine.check().and(done);
-        match done {
-            Ok(_) => self.start_next(),
-            Err(_) => self.abandoned.cancel(),
-        }
-        Some(done)
+        Some(self.settle(done))
     }
 }
 

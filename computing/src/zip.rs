@@ -4,9 +4,9 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use crate::backend::Part;
-use crate::ops::guarded;
 use crate::ops::kernels::{Apply, Emit, MapBlocks, MapValues, Renumber};
 use crate::ops::rows::Choice;
+use crate::ops::{Done, guarded};
 use crate::registry::{Call, table_name};
 use crate::stage::{Job, Stage};
 use crate::table::{Layout, Untyped};
@@ -16,8 +16,8 @@ use crate::{Block, Column, Error, Inputs, Kernel, Key, Reduce, Result, Table};
 ///
 /// Their row counts may differ. Results take their keys and their engine from the first.
 pub struct Zip<I> {
-    first: Untyped,
-    others: Vec<Untyped>,
+    pub(crate) first: Untyped,
+    pub(crate) others: Vec<Untyped>,
     input: PhantomData<I>,
 }
 
@@ -88,13 +88,8 @@ impl<I: Inputs> Zip<I> {
         let kernel = Arc::new(kernel);
         let call = Call::new(Apply(kernel.clone()))?;
         let mut merged = None;
-        for done in self.start(call.clone())? {
-            let right = done?.into_reply()?;
-            merged = Some(match merged {
-                Some(left) => guarded(call.name, || kernel.merge(left, right))?,
-                None => right,
-            });
-        }
+        self.start(call.clone())?
+            .try_for_each(|done| merge_into(&mut merged, &*kernel, &call, done))?;
         Ok(merged)
     }
 
@@ -116,6 +111,21 @@ impl<I: Inputs> Zip<I> {
     fn start(&self, call: Call) -> Result<Stage> {
         Ok(Stage::start(&self.first.engine, self.first.jobs(call, &self.others)?, 2))
     }
+}
+
+/// Merges one task's reply with those of the tasks before it.
+pub(crate) fn merge_into<Kn: Reduce>(
+    merged: &mut Option<Kn::Output>,
+    kernel: &Kn,
+    call: &Call,
+    done: Result<Done<Part>>,
+) -> Result<()> {
+    let right = done?.into_reply()?;
+    *merged = Some(match merged.take() {
+        Some(left) => guarded(call.name, || kernel.merge(left, right))?,
+        None => right,
+    });
+    Ok(())
 }
 
 impl<K: Key, V: Column> Table<K, V> {

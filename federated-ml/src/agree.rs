@@ -11,8 +11,8 @@ use crate::Job;
 use crate::error::{Error, Result};
 use crate::job::Planned;
 
-/// Raised whenever a message, a checkpoint, or a draw that the parties make alike, changes.
-pub(crate) const PROTOCOL: u32 = 1;
+/// Raised whenever a message, or a draw that the parties make alike, changes.
+const PROTOCOL: u32 = 2;
 
 /// Every setting by name. This form never changes, so that any two versions can compare theirs.
 #[derive(Serialize, Deserialize)]

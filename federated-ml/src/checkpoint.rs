@@ -9,9 +9,11 @@ use std::io;
 use federation::{Guest, Host, message};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::agree::PROTOCOL;
 use crate::context::{Context, Role};
 use crate::error::{Error, Result};
+
+/// Raised whenever the form or the meaning of a checkpoint changes.
+const VERSION: u32 = 1;
 
 /// One party's checkpoints of one job. Each has a series, named after a step, and a number in it.
 /// A change is durable when the call returns.
@@ -38,13 +40,13 @@ message!(Taken: Guest => Host);
 
 /// The running step's checkpoints. In a job that keeps none, these do nothing.
 impl Context<'_> {
-    /// Those that another version of the protocols wrote are left out, so their work is done again.
+    /// Those of another version are left out, so their work is done again.
     pub(crate) fn kept<T: DeserializeOwned>(&self) -> Result<BTreeMap<u32, T>> {
         let Some(store) = self.checkpoints else { return Ok(BTreeMap::new()) };
         let read = |number| {
             let bytes = store.load(self.step, number)?;
             let (version, rest) = postcard::take_from_bytes::<u32>(&bytes).ok()?;
-            Some((number, (version == PROTOCOL).then(|| postcard::from_bytes(rest).ok())??))
+            Some((number, (version == VERSION).then(|| postcard::from_bytes(rest).ok())??))
         };
         Ok(store.list(self.step).map_err(Error::storage)?.into_iter().filter_map(read).collect())
     }
@@ -77,7 +79,7 @@ impl Context<'_> {
 
     pub(crate) fn keep(&self, number: u32, value: &impl Serialize) -> Result<()> {
         let Some(store) = self.checkpoints else { return Ok(()) };
-        let bytes = postcard::to_stdvec(&(PROTOCOL, value)).expect("a checkpoint is plain data");
+        let bytes = postcard::to_stdvec(&(VERSION, value)).expect("a checkpoint is plain data");
         store.save(self.step, number, &bytes).map_err(Error::storage)
     }
 

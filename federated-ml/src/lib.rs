@@ -20,6 +20,7 @@ mod model;
 mod pipeline;
 #[cfg(test)]
 mod plain;
+mod private;
 mod psi;
 #[cfg(test)]
 mod resuming;

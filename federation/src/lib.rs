@@ -12,6 +12,7 @@ mod mailbox;
 #[cfg(any(test, feature = "testing"))]
 pub mod memory;
 mod network;
+mod outbox;
 mod server;
 mod session;
 mod signature;

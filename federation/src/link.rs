@@ -1,10 +1,12 @@
 //! Messages as types, and the channel that lets only the right ones through.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::error::{Error, Result};
+use crate::outbox::{self, Letter};
 use crate::session::Session;
 use crate::wire::{self, Kind};
 
@@ -75,7 +77,7 @@ impl<Me, Them> Link<Me, Them> {
 
     /// Sends a message of at most 1 GiB, and returns once the peer's mailbox has taken it.
     pub fn send<M: Message<From = Me, To = Them>>(&self, message: &M) -> Result<()> {
-        self.put(M::NAME, Kind::Single, message)
+        self.session.send(&self.peer, M::NAME, vec![encode(M::NAME, Kind::Single, message)?])
     }
 
     /// Waits for the peer's next message, which must be an `M` sent at this step.
@@ -92,12 +94,14 @@ impl<Me, Them> Link<Me, Them> {
         M: Message<From = Me, To = Them>,
         E: From<Error>,
     {
-        let mut count = 0u64;
-        for message in messages {
-            self.put(M::NAME, Kind::Item, &message?)?;
-            count += 1;
-        }
-        Ok(self.put(M::NAME, Kind::End, &count)?)
+        let count = Cell::new(0u64);
+        let items = messages.into_iter().map(|message| {
+            count.set(count.get() + 1);
+            Ok(encode(M::NAME, Kind::Item, &message?)?)
+        });
+        let end = std::iter::once_with(|| Ok(encode(M::NAME, Kind::End, &count.get())?));
+        let Self { session, peer, .. } = self;
+        outbox::drain(items.chain(end), |letters| session.send(peer, M::NAME, letters))
     }
 
     /// Receives what [`Link::send_all`] sends, each message as it arrives. Nothing follows an error.
@@ -127,15 +131,14 @@ impl<Me, Them> Link<Me, Them> {
         }
     }
 
-    fn put(&self, name: &str, kind: Kind, value: &impl Serialize) -> Result<()> {
-        let body = postcard::to_stdvec(value)
-            .map_err(|error| Error::Invalid(format!("{name} cannot be encoded: {error}")))?;
-        self.session.send(&self.peer, name, kind, body)
-    }
-
     fn decode<T: DeserializeOwned>(&self, name: &str, body: &[u8]) -> Result<T> {
         wire::decode(body).ok_or_else(|| {
             self.session.unexpected(&self.peer, name, "bytes that cannot be decoded")
         })
     }
+}
+
+fn encode(name: &str, kind: Kind, value: &impl Serialize) -> Result<Letter> {
+    let failed = |error| Error::Invalid(format!("{name} cannot be encoded: {error}"));
+    Ok((kind, postcard::to_stdvec(value).map_err(failed)?))
 }

@@ -65,7 +65,8 @@ impl Mailbox {
         }
         self.heard_from(from);
         match signal {
-            Signal::Chunk(chunk) => self.offer(from, chunk),
+            Signal::Chunk(chunk) => self.offer(from, vec![chunk]),
+            Signal::Chunks(chunks) => self.offer(from, chunks),
             Signal::AnyRoom => self.await_room(from).hindrance(from).unwrap_or(Reply::Taken),
             Signal::Heartbeat => self.ending().map_or(Reply::Taken, Reply::Ended),
             Signal::End(ending) => {
@@ -75,30 +76,22 @@ impl Mailbox {
         }
     }
 
-    fn offer(&self, from: &str, chunk: Chunk) -> Reply {
+    fn offer(&self, from: &str, mut chunks: Vec<Chunk>) -> Reply {
         let mut state = self.await_room(from);
         let hindrance = state.hindrance(from);
         let inbox =
             state.peers.get_mut(from).expect("the sender was checked, and peers are never removed");
         // A repeat is answered even after this end has closed: the first answer may have been lost.
-        if chunk.number < inbox.next_number {
+        chunks.retain(|chunk| chunk.number >= inbox.next_number);
+        if chunks.is_empty() {
             return Reply::Taken;
         }
         if let Some(reply) = hindrance {
             return reply;
         }
-        let problem = if chunk.number > inbox.next_number {
-            format!("chunk {} came where chunk {} was due", chunk.number, inbox.next_number)
-        } else if chunk.bytes.len() > CHUNK_BYTES {
-            format!("a chunk of {} bytes is over the limit of {CHUNK_BYTES}", chunk.bytes.len())
-        } else {
-            inbox.next_number += 1;
-            inbox.status.received += chunk.bytes.len() as u64;
-            inbox.bytes += weight(&chunk);
-            inbox.queue.push_back(chunk);
-            self.changed.notify_all();
-            return Reply::Taken;
-        };
+        let taken = chunks.into_iter().try_for_each(|chunk| inbox.push(chunk));
+        self.changed.notify_all();
+        let Err(problem) = taken else { return Reply::Taken };
         drop(state);
         self.fail(Error::protocol(from, &problem));
         Reply::Refused(problem)
@@ -127,7 +120,7 @@ impl Mailbox {
         let inbox = state.peers.get_mut(peer).ok_or_else(|| not_a_peer(peer))?;
         match (inbox.queue.pop_front(), &state.failure) {
             (Some(chunk), _) => {
-                inbox.bytes -= weight(&chunk);
+                inbox.bytes -= chunk.weight();
                 self.changed.notify_all();
                 Ok(Ok(chunk))
             }
@@ -206,19 +199,29 @@ impl Mailbox {
     }
 }
 
+impl Inbox {
+    fn push(&mut self, chunk: Chunk) -> Result<(), String> {
+        let (number, due, length) = (chunk.number, self.next_number, chunk.bytes.len());
+        if number != due {
+            return Err(format!("chunk {number} came where chunk {due} was due"));
+        }
+        if length > CHUNK_BYTES {
+            return Err(format!("a chunk of {length} bytes is over the limit of {CHUNK_BYTES}"));
+        }
+        self.next_number += 1;
+        self.status.received += length as u64;
+        self.bytes += chunk.weight();
+        self.queue.push_back(chunk);
+        Ok(())
+    }
+}
+
 impl State {
     /// Why no chunk can be taken from `peer` now.
     fn hindrance(&self, peer: &str) -> Option<Reply> {
         let full = self.peers.get(peer).is_some_and(|inbox| inbox.bytes >= MAILBOX_BYTES);
         self.ending.clone().map(Reply::Ended).or(full.then_some(Reply::Full))
     }
-}
-
-/// The memory that a queued chunk holds. Empty chunks count too, or a peer could queue them without end.
-fn weight(chunk: &Chunk) -> usize {
-    size_of::<Chunk>()
-        + chunk.bytes.len()
-        + chunk.head.as_ref().map_or(0, |head| head.path.len() + head.name.len())
 }
 
 pub(crate) fn not_a_peer(name: &str) -> Error {

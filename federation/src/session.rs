@@ -12,8 +12,10 @@ use crate::error::{Error, Result, tame};
 use crate::link::Link;
 use crate::lock;
 use crate::mailbox::{Mailbox, not_a_peer};
+use crate::outbox::Letter;
 use crate::wire::{
-    self, CHUNK_BYTES, Chunk, Ending, Frame, Head, Kind, MESSAGE_BYTES, Reply, SessionId, Signal,
+    self, CHUNK_BYTES, Chunk, Ending, FRAME_BYTES, Frame, Head, Kind, MESSAGE_BYTES, Reply,
+    SessionId, Signal,
 };
 
 /// How often a wait looks at its cancellation token and its deadline.
@@ -161,28 +163,46 @@ impl Session {
         transport.end(mailbox.end(Ending::Aborted(reason)));
     }
 
-    pub(crate) fn send(&self, peer: &str, name: &str, kind: Kind, mut body: Vec<u8>) -> Result<()> {
+    /// Sends messages of one name, in as few frames as hold them.
+    pub(crate) fn send(&self, peer: &str, name: &str, letters: Vec<Letter>) -> Result<()> {
         let lane = self.end.lanes.get(peer).ok_or_else(|| not_a_peer(peer))?;
-        if kind != Kind::End {
-            self.end.parts.transport.inspect(peer, name, &mut body);
-        }
-        let length = body.len() as u64;
-        if length > MESSAGE_BYTES {
-            return Err(Error::Invalid(format!("{name} cannot be sent: {}", too_large(length))));
-        }
         let wait =
             Wait::begin(&self.end, peer, format!("{peer} to take {name}{}", place(&self.path)));
-        let mut head =
-            Some(Head { path: self.path.to_string(), name: name.to_owned(), kind, length });
         let mut next_number = lock(&lane.next_number);
-        for bytes in body.chunks(CHUNK_BYTES).chain(body.is_empty().then_some(&[][..])) {
-            let chunk = Chunk { number: *next_number, head: head.take(), bytes: bytes.to_vec() };
-            // A number is spent even if the post fails, since the peer may have taken the chunk all the same.
-            *next_number += 1;
-            wait.deliver(chunk)?;
-            lane.sent.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        let deliver = |frame: Vec<Chunk>| {
+            let bytes: usize = frame.iter().map(|chunk| chunk.bytes.len()).sum();
+            wait.deliver(frame)?;
+            lane.sent.fetch_add(bytes as u64, Ordering::Relaxed);
+            Ok(())
+        };
+        let (mut frame, mut weight) = (Vec::new(), 0);
+        for (kind, mut body) in letters {
+            if kind != Kind::End {
+                self.end.parts.transport.inspect(peer, name, &mut body);
+            }
+            let length = body.len() as u64;
+            if length > MESSAGE_BYTES {
+                return Err(Error::Invalid(format!(
+                    "{name} cannot be sent: {}",
+                    too_large(length)
+                )));
+            }
+            let mut head =
+                Some(Head { path: self.path.to_string(), name: name.to_owned(), kind, length });
+            for bytes in body.chunks(CHUNK_BYTES).chain(body.is_empty().then_some(&[][..])) {
+                let chunk =
+                    Chunk { number: *next_number, head: head.take(), bytes: bytes.to_vec() };
+                // A number is spent even if the post fails, since the peer may have taken the chunk all the same.
+                *next_number += 1;
+                weight += chunk.weight();
+                if weight > FRAME_BYTES {
+                    deliver(std::mem::take(&mut frame))?;
+                    weight = chunk.weight();
+                }
+                frame.push(chunk);
+            }
         }
-        Ok(())
+        deliver(frame)
     }
 
     /// The next message from `peer`, which must have this name and this path.
@@ -259,10 +279,15 @@ impl<'a> Wait<'a> {
         }
     }
 
-    /// Posts a chunk until the peer has taken it.
-    fn deliver(&self, chunk: Chunk) -> Result<()> {
+    /// Posts a frame of chunks until the peer has taken it.
+    fn deliver(&self, mut chunks: Vec<Chunk>) -> Result<()> {
         let Parts { id, mailbox, transport, patience, .. } = &self.end.parts;
-        let chunk = wire::seal(&Frame { session: id.clone(), signal: Signal::Chunk(chunk) });
+        let signal = if chunks.len() == 1 {
+            Signal::Chunk(chunks.remove(0))
+        } else {
+            Signal::Chunks(chunks)
+        };
+        let chunk = wire::seal(&Frame { session: id.clone(), signal });
         let any_room = wire::seal(&Frame { session: id.clone(), signal: Signal::AnyRoom });
         // Only answers extend this deadline. Heartbeats from a peer that cannot be reached must not.
         let mut answered = Instant::now();

@@ -13,6 +13,9 @@ pub(crate) const BODY_BYTES: usize = 4 << 20;
 /// The most bytes of a message in one chunk.
 pub(crate) const CHUNK_BYTES: usize = 1 << 20;
 
+/// The most that the chunks of one frame weigh.
+pub(crate) const FRAME_BYTES: usize = 3 * CHUNK_BYTES + (64 << 10);
+
 /// The most bytes in one encoded message. Anything larger goes as a stream of messages.
 pub(crate) const MESSAGE_BYTES: u64 = 1 << 30;
 
@@ -36,6 +39,9 @@ pub(crate) enum Signal {
     AnyRoom,
     Heartbeat,
     End(Ending),
+    /// Several in one round trip, taken all or none. A lone one goes as [`Signal::Chunk`], so any
+    /// two releases can exchange the terms of a job.
+    Chunks(Vec<Chunk>),
 }
 
 /// Why one end of a session is gone.
@@ -53,6 +59,15 @@ pub(crate) struct Chunk {
     pub head: Option<Head>,
     #[serde(with = "serde_bytes")]
     pub bytes: Vec<u8>,
+}
+
+impl Chunk {
+    /// The memory that it holds, which is more than its encoding. An empty one counts too, or a peer
+    /// could queue them without end.
+    pub(crate) fn weight(&self) -> usize {
+        let head = self.head.as_ref().map_or(0, |head| head.path.len() + head.name.len());
+        size_of::<Self>() + self.bytes.len() + head
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

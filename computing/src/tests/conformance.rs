@@ -141,3 +141,32 @@ fn paired_and_packed_columns_survive_encoding() {
     }
     assert!(message(Vec::<f64>::decode_column(&[0; 9])).contains("inside a number"));
 }
+
+kernel!(Last, "test.last", (Numbers, Numbers, Numbers) => Vec<u64>,
+    |self, task, (a, _, c)| Ok(vec![task.block(), a.values[0], c.values[0]]));
+
+impl Reduce for Last {
+    fn merge(&self, left: Vec<u64>, right: Vec<u64>) -> Result<Vec<u64>> {
+        List.merge(left, right)
+    }
+}
+
+#[test]
+fn arriving_columns_give_what_a_finished_table_would() {
+    for engine in engines() {
+        let columns = |count: u64| (0..count).map(|block| Ok::<_, Error>(vec![block, 7]));
+        let table = engine.from_columns(columns(20)).unwrap();
+        let (expected, beside) = (table.map_values(Add(5)).unwrap(), table.zip(&table));
+        let mapped = engine.map_arriving(columns(20), Add(5)).unwrap();
+        assert_eq!(blocks_of(&mapped), blocks_of(&expected));
+        let (mapped, reduced) = beside.reduce_arriving(columns(20), Add(5), Last).unwrap();
+        assert_eq!(blocks_of(&mapped), blocks_of(&expected));
+        assert_eq!(reduced, table.zip3(&table, &expected).reduce(Last).unwrap());
+        for count in [19, 21] {
+            let uneven = beside.reduce_arriving(columns(count), Add(5), Last);
+            assert_eq!(message(uneven), "another number of blocks arrived than the 20 expected");
+        }
+        let cut = columns(3).chain([Err(Error::Invalid("cut".into()))]);
+        assert_eq!(message(engine.map_arriving(cut, Add(5))), "cut");
+    }
+}

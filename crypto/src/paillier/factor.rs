@@ -11,7 +11,7 @@ use rand::CryptoRng;
 use zeroize::{ZeroizeOnDrop, Zeroizing};
 
 use super::primes::Prime;
-use crate::arithmetic::{BackEnd, Batch, FixedBase, LANES, Line, Modulus, Ring};
+use crate::arithmetic::{BackEnd, Batch, FixedBase, LANES, Line, Modulus, Pair, Ring};
 use crate::{Error, Result};
 
 /// A draw is this much longer than the exponent made from it, which is so as good as uniform.
@@ -59,21 +59,38 @@ impl Factor {
         Zeroizing::new(plaintext.rem(p)).add_mod(&bias.resize(self.p.bits()), p)
     }
 
+    /// This prime's half of `count` values of rⁿ. A shorter list is the start of a longer one.
+    pub(super) fn noise(
+        &self,
+        back_end: &dyn BackEnd,
+        count: usize,
+        rng: &mut impl CryptoRng,
+    ) -> Vec<Pair> {
+        let mut ring = Ring::new(back_end, &self.p);
+        let tables = self.tables.get_or_init(|| self.tables(&mut ring));
+        let exponents = Zeroizing::new(Vec::from_iter((0..count).map(|_| self.exponent(rng))));
+        let mut pairs =
+            Vec::from_iter(exponents.chunks(LANES).map(|lanes| self.p.one(lanes.len())));
+        tables.noise.multiply(&mut ring, &mut pairs, &exponents);
+        pairs
+    }
+
     /// For each plaintext, given plus 2¹²⁷, a number that is its ciphertext modulo p², and 0 modulo
     /// q². It is below 1.001·n².
     pub(super) fn encrypt(
         &self,
         back_end: &dyn BackEnd,
         values: &[BoxedUint],
-        rng: &mut impl CryptoRng,
+        noise: Vec<Pair>,
     ) -> Vec<Batch> {
         let mut ring = Ring::new(back_end, &self.p);
         let tables = self.tables.get_or_init(|| self.tables(&mut ring));
-        let encode = |points| ring.evaluate(&tables.message, points);
-        let mut pairs: Vec<_> = values.chunks(LANES).map(encode).collect();
-        let exponents =
-            Zeroizing::new(values.iter().map(|_| self.exponent(rng)).collect::<Vec<_>>());
-        tables.noise.multiply(&mut ring, &mut pairs, &exponents);
+        let encode = |(points, noise)| {
+            let mut pair = ring.evaluate(&tables.message, points);
+            ring.multiply(&mut pair, &noise);
+            pair
+        };
+        let pairs: Vec<_> = values.chunks(LANES).zip(noise).map(encode).collect();
         let lift = |pair| ring.export_times(pair, &tables.q_squared, &tables.q_squared_p);
         pairs.into_iter().map(lift).collect()
     }

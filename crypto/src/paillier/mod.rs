@@ -27,6 +27,7 @@
 
 mod ciphertexts;
 mod factor;
+mod noise;
 mod packing;
 mod primes;
 mod public;

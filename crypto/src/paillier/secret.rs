@@ -9,15 +9,12 @@ use serde_bytes::ByteBuf;
 use zeroize::Zeroizing;
 
 use super::factor::Factor;
+use super::noise::Prepared;
 use super::packing::check_slot_bits;
 use super::primes::Prime;
 use super::{KEY_BITS, PublicKey, Sealed, reference};
 use crate::arithmetic::LANES;
 use crate::{Error, Result, Seed};
-
-/// Values encrypted together: enough to spread the cost of fetching the tables, and few enough to
-/// stay in the cache.
-const STRIDE: usize = 64 * LANES;
 
 /// The keys in use, by the hash of their bytes. A key that comes back from its bytes, as a kernel's
 /// parameter does for every task, shares the tables of the original. None is kept alive from here.
@@ -29,6 +26,7 @@ static LIVE: Mutex<Vec<(blake3::Hash, Weak<[Factor; 2]>)>> = Mutex::new(Vec::new
 pub struct SecretKey {
     pub(super) factors: Arc<[Factor; 2]>,
     pub(super) public: PublicKey,
+    pub(super) prepared: Arc<Prepared>,
 }
 
 impl SecretKey {
@@ -62,15 +60,15 @@ impl SecretKey {
         seed: &Seed,
         point: impl Fn(&Factor, &T) -> BoxedUint,
     ) -> Sealed {
-        let mut rng = seed.rng();
         let n_squared = self.public.n.square().as_ref().resize(2 * self.public.bits() + 64);
-        let shares = values.chunks(STRIDE).flat_map(|values| {
-            let half = |factor: &Factor| {
+        let shares = values.chunks(Self::PIECE).enumerate().flat_map(|(piece, values)| {
+            let half = |factor: &Factor, noise| {
                 let points: Vec<_> = values.iter().map(|value| point(factor, value)).collect();
-                factor.encrypt(self.public.back_end, &Zeroizing::new(points), &mut rng)
+                factor.encrypt(self.public.back_end, &Zeroizing::new(points), noise)
             };
-            let [p, q] = self.factors.each_ref().map(half);
-            p.into_iter().zip(q)
+            let ([p, q], [p_noise, q_noise]) =
+                (&*self.factors, self.noise(seed, piece, values.len()));
+            half(p, p_noise).into_iter().zip(half(q, q_noise))
         });
         let numbers = shares.flat_map(|(mut sum, other)| {
             sum.add(&other);
@@ -125,11 +123,11 @@ impl SecretKey {
         live.retain(|(_, factors)| factors.strong_count() > 0);
         let mut same = live.iter().filter(|(other, _)| *other == hash);
         if let Some(factors) = same.find_map(|(_, factors)| factors.upgrade()) {
-            return Ok(Self { factors, public });
+            return Ok(Self { factors, public, prepared: Arc::default() });
         }
         let factors = Arc::new([Factor::new(&p, &q.value)?, Factor::new(&q, &p.value)?]);
         live.push((hash, Arc::downgrade(&factors)));
-        Ok(Self { factors, public })
+        Ok(Self { factors, public, prepared: Arc::default() })
     }
 }
 

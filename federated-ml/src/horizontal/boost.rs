@@ -25,7 +25,7 @@ use crate::step::{Definition, Done, Needs, Shape, Step};
 use crate::target::Target;
 use crate::team::Team;
 use crate::tree::gain::Judge;
-use crate::tree::gradients::{Derivatives, EXPONENTS, Gh, NodeSums, Scale};
+use crate::tree::gradients::{Derivatives, EXPONENTS, Gh, NodeSums, Scale, fixed};
 use crate::tree::grower::{Features, Grower, Limits};
 use crate::tree::histogram::{Cell, Histogram, Plain};
 use crate::tree::{NodeId, ROOT, children};
@@ -149,8 +149,8 @@ impl Learner for Rounds<'_> {
             let limits = params.limits(&cx.seed, &cx.job.guest, features);
             let derivatives =
                 Derivatives { target: target.clone(), output, sample: limits.rows.clone() };
-            let (gradients, scale) =
-                derivatives.fixed(&train.truths, &before, |own| common_scale(cx.team, own))?;
+            let exact = train.truths.zip(&before).map_blocks(derivatives)?;
+            let (gradients, scale) = fixed(&exact, |own| common_scale(cx.team, own))?;
             let (tree, nodes) =
                 grow(cx.team, features, gradients, params.judge(scale), limits, params.max_depth)?;
             train.add(&tree, &nodes, output)?;

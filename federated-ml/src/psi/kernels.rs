@@ -109,17 +109,31 @@ impl Kernel for Reblind {
     }
 }
 
-/// Keys the guest's ids by the tags that the host would give them.
+/// Gives the tags that the host would give the guest's ids.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Unblind(pub BlindingKey);
 register!(Unblind, "psi.unblind");
 
 impl Kernel for Unblind {
-    type Input = (Block<u64, (Vec<Point>, Vec<String>)>, Block<u64, Vec<Point>>);
+    type Input = Block<u64, Vec<Point>>;
+    type Output = Vec<Tag>;
+
+    fn run(&self, _: &Task, points: Input<'_, Self>) -> Result<Vec<Tag>> {
+        Ok(self.0.unblind(&points.values)?)
+    }
+}
+
+/// Keys the guest's ids by those tags.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Unpair;
+register!(Unpair, "psi.unpair");
+
+impl Kernel for Unpair {
+    type Input = (Block<u64, (Vec<Point>, Vec<String>)>, Block<u64, Vec<Tag>>);
     type Output = Block<Tag, Vec<String>>;
 
-    fn run(&self, _: &Task, (sent, back): Input<'_, Self>) -> Result<Self::Output> {
-        Ok(Block { keys: self.0.unblind(&back.values)?, values: sent.values.1.clone() })
+    fn run(&self, _: &Task, (sent, tags): Input<'_, Self>) -> Result<Self::Output> {
+        Ok(Block { keys: tags.values.clone(), values: sent.values.1.clone() })
     }
 }
 

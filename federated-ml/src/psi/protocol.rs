@@ -14,7 +14,7 @@ use dataset::Rows;
 use federation::{Guest, Host, message};
 use serde::{Deserialize, Serialize};
 
-use super::kernels::{Blind, ByTag, Pair, Reblind, TagIds, ToIds, Unblind};
+use super::kernels::{Blind, ByTag, Pair, Reblind, TagIds, ToIds, Unblind, Unpair};
 use crate::Use;
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -58,12 +58,12 @@ pub(super) fn guest(cx: &Context, rows: &Table<String, Rows>) -> Result<Table<St
     let mut matches = Vec::new();
     for host in &hosts {
         let reblinded = host.receive_all::<Reblinded>().map(|points| Result::Ok(points?.0));
-        let reblinded = cx.engine.from_columns(reblinded)?;
-        if reblinded.block_rows() != blinded.block_rows() {
+        let tags = cx.engine.map_arriving(reblinded, Unblind(key.clone()))?;
+        if tags.block_rows() != blinded.block_rows() {
             return Err(Error::breach(host.peer(), "back another number of ids than it was given"));
         }
         let theirs = tag_table(cx, host.receive_all::<HostTags>().map(|tags| Ok(tags?.0)))?;
-        let ours = blinded.zip(&reblinded).map_partitions(Unblind(key.clone()))?;
+        let ours = blinded.zip(&tags).map_partitions(Unpair)?;
         let matched = ours.join(&theirs)?.0.map_partitions(ToIds)?;
         common = common.join(&matched)?.0;
         matches.push(matched);

@@ -25,7 +25,22 @@ pub(crate) trait Cipher: Data + Clone {
     /// Whether a peer's key has the agreed size.
     fn has_size(key: &Self::Public, key_bits: u32) -> bool;
 
+    /// What the sizes of all gradients may add up to, if the cipher needs them coarser.
+    fn range(_rows: u64) -> Option<u64> {
+        None
+    }
+
     fn encrypt(&self, gradients: &[Gh], rows: u64, noise: &Seed) -> Self::Sealed;
+
+    /// The pieces of a block's noise that are worth computing ahead.
+    fn pieces(_block_rows: usize) -> usize {
+        0
+    }
+
+    /// Computes a piece of what [`Cipher::encrypt`] will draw from `noise`.
+    fn prepare(&self, _noise: &Seed, _piece: usize) {}
+
+    fn discard_prepared(&self) {}
 
     /// Validates a peer's ciphertexts.
     fn accept(key: &Self::Public, sealed: &Self::Sealed) -> crypto::Result<Sums<Self>>;
@@ -38,6 +53,28 @@ pub(crate) trait Cipher: Data + Clone {
 
     fn open(&self, sealed: &Self::Sealed, rows: u64, count: usize) -> crypto::Result<Vec<Gh>>;
 }
+
+/// Makes an [`Adder`] of a public key that has methods of the same names.
+macro_rules! adder {
+    ($key:ty, $sums:ty) => {
+        impl $crate::tree::histogram::Adder for $key {
+            type Sums = $sums;
+
+            fn sum_groups(&self, values: &$sums, groups: &crypto::Groups) -> $sums {
+                self.sum_groups(values, groups)
+            }
+
+            fn running_sums(&self, values: &$sums, groups: &crypto::Groups) -> $sums {
+                self.running_sums(values, groups)
+            }
+
+            fn subtract(&self, from: &$sums, values: &$sums) -> crypto::Result<$sums> {
+                self.subtract(from, values)
+            }
+        }
+    };
+}
+pub(super) use adder;
 
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]

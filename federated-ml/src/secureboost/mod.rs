@@ -2,12 +2,16 @@
 
 mod bitmaps;
 mod cipher;
+mod elgamal;
 mod exposure;
+mod goss;
 pub(crate) mod model;
+mod noise;
 mod paillier;
 mod params;
 mod predict;
 mod protocol;
+mod rounding;
 #[cfg(test)]
 mod tests;
 mod train;
@@ -37,6 +41,7 @@ impl Definition for SecureBoost {
     fn plan(&self, input: Shape, problems: &mut Vec<String>) -> Shape {
         input.need_aligned(problems);
         check_key_bits(self.key_bits, problems);
+        self.check_sampling(problems);
         self.boosting.check(input, problems);
         Shape { scored: true, ..input }
     }
@@ -72,31 +77,40 @@ impl Step for SecureBoost {
             self.max_depth,
             if self.max_purity < 1.0 { &pure } else { "" },
         );
-        vec![(Who::Guest, guest), (Who::Guest, SCORING_REVEALS.into()), (Who::Hosts, hosts)]
+        let sampled = "which rows each tree is grown on. Most are those that the model fits \
+                       worst, which tend to be of the rarer class";
+        let always =
+            [(Who::Guest, guest), (Who::Guest, SCORING_REVEALS.into()), (Who::Hosts, hosts)];
+        always.into_iter().chain(self.goss.then(|| (Who::Hosts, sampled.into()))).collect()
     }
 
     fn cost(&self, _: &Job, load: &Load) -> Cost {
-        let (rows, depth) = (load.common_rows * self.subsample, f64::from(self.max_depth));
+        let (rows, depth) = (load.common_rows * self.sampled_share(), f64::from(self.max_depth));
         let columns = load.host_columns * self.subsample_feature_rate;
         let by_rows = depth * rows / f64::from(self.min_leaf_rows);
         let sums = columns * by_rows.min(self.forks() * f64::from(self.max_bin));
-        let encrypted = Cost {
-            cpu_seconds: rows * (1e-4 * load.hosts.min(1.0) + 7.5e-7 * columns * depth)
-                + 2.5e-4 * sums,
-            bytes: 512.0 * (rows * load.hosts + sums / 20.0),
+        let (encrypting, adding) = (rows * load.hosts.min(1.0), rows * columns * depth);
+        let encrypted = match self.cipher {
+            CipherName::Paillier => Cost {
+                cpu_seconds: 1e-4 * encrypting + 7.5e-7 * adding + 2.5e-4 * sums,
+                bytes: 512.0 * (rows * load.hosts + sums / 20.0),
+            }
+            .at_key_bits(self.key_bits),
+            CipherName::Elgamal => Cost {
+                cpu_seconds: 1.3e-5 * encrypting + 1.2e-7 * adding + 5e-5 * sums,
+                bytes: 96.0 * (rows * load.hosts + sums),
+            },
         };
         let plain = Cost { cpu_seconds: 2e-8 * rows * load.guest_columns * depth, bytes: 0.0 };
         let together = self.num_trees.saturating_sub(self.guest_only_trees).into();
-        let rounds = [
-            encrypted.at_key_bits(self.key_bits).times(together),
-            plain.times(self.num_trees.into()),
-        ];
+        let rounds = [encrypted.times(together), plain.times(self.num_trees.into())];
         rounds.into_iter().sum::<Cost>().times(self.width(load))
     }
 
     fn run(&self, cx: &Context, input: Frame) -> Result<Done> {
         let (fitted, history) = match self.cipher {
             CipherName::Paillier => train::train::<crypto::paillier::SecretKey>(cx, self, &input)?,
+            CipherName::Elgamal => train::train::<crypto::elgamal::SecretKey>(cx, self, &input)?,
         };
         let mut metrics = Value::from(history.entries());
         match &fitted {

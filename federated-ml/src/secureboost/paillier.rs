@@ -5,11 +5,11 @@
 
 use computing::register;
 use crypto::paillier::{Ciphertexts, PublicKey, Sealed, SecretKey};
-use crypto::{Groups, Result, Seed};
+use crypto::{Result, Seed};
 
-use super::cipher::{Accept, Cipher, Encrypt, Open, Seal};
+use super::cipher::{Accept, Cipher, Encrypt, Open, Seal, adder};
 use crate::tree::gradients::{Gh, PRECISION};
-use crate::tree::histogram::{Adder, Build};
+use crate::tree::histogram::Build;
 
 register!(Encrypt<SecretKey>, "secureboost.paillier.encrypt");
 register!(Accept<SecretKey>, "secureboost.paillier.accept");
@@ -30,21 +30,7 @@ fn slot_bits(rows: u64) -> u32 {
     2 * width(rows) + 1
 }
 
-impl Adder for PublicKey {
-    type Sums = Ciphertexts;
-
-    fn sum_groups(&self, values: &Ciphertexts, groups: &Groups) -> Ciphertexts {
-        self.sum_groups(values, groups)
-    }
-
-    fn running_sums(&self, values: &Ciphertexts, groups: &Groups) -> Ciphertexts {
-        self.running_sums(values, groups)
-    }
-
-    fn subtract(&self, from: &Ciphertexts, values: &Ciphertexts) -> Result<Ciphertexts> {
-        self.subtract(from, values)
-    }
-}
+adder!(PublicKey, Ciphertexts);
 
 impl Cipher for SecretKey {
     type Public = PublicKey;
@@ -65,6 +51,18 @@ impl Cipher for SecretKey {
     fn encrypt(&self, gradients: &[Gh], rows: u64, noise: &Seed) -> Sealed {
         let pack = |gh: &Gh| (i128::from(gh.g) << width(rows)) + i128::from(gh.h);
         self.encrypt(&gradients.iter().map(pack).collect::<Vec<_>>(), noise)
+    }
+
+    fn pieces(block_rows: usize) -> usize {
+        block_rows / Self::PIECE
+    }
+
+    fn prepare(&self, noise: &Seed, piece: usize) {
+        self.prepare(noise, piece);
+    }
+
+    fn discard_prepared(&self) {
+        self.discard_prepared();
     }
 
     fn accept(key: &PublicKey, sealed: &Sealed) -> Result<Ciphertexts> {

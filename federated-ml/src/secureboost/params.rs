@@ -29,11 +29,21 @@ pub(crate) struct SecureBoost {
     /// those above the mean, and the rest.
     #[schemars(range(max = 1), extend("exclusiveMinimum" = 0))]
     pub max_purity: f64,
-    /// What the gradients are encrypted with.
+    /// What the gradients are encrypted with. `elgamal` is several times faster and sends less. It
+    /// chooses splits on rounded gradients.
     pub cipher: CipherName,
     /// The size of the Paillier key: 2048 or 3072.
     #[schemars(range(min = 2048))]
     pub key_bits: u32,
+    /// Grows the trees after `guest_only_trees` on the rows with the largest gradients, and a
+    /// weighted sample of the others. The hosts learn which rows those are, which hints at labels.
+    pub goss: bool,
+    /// With `goss`, the share of the rows that is kept for its large gradients.
+    #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
+    pub top_rate: f64,
+    /// With `goss`, the share of all rows that is drawn from the others.
+    #[schemars(extend("exclusiveMinimum" = 0, "exclusiveMaximum" = 1))]
+    pub other_rate: f64,
 }
 
 /// What shapes the trees, however the rows or columns are spread.
@@ -84,10 +94,11 @@ pub(crate) struct Boosting {
     pub early_stopping_rounds: Option<u32>,
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum CipherName {
     Paillier,
+    Elgamal,
 }
 
 impl Default for SecureBoost {
@@ -98,7 +109,26 @@ impl Default for SecureBoost {
             max_purity: 1.0,
             cipher: CipherName::Paillier,
             key_bits: 2048,
+            goss: false,
+            top_rate: 0.2,
+            other_rate: 0.1,
         }
+    }
+}
+
+impl SecureBoost {
+    pub(super) fn check_sampling(&self, problems: &mut Vec<String>) {
+        if self.goss && self.subsample < 1.0 {
+            problems.push("`goss` samples the rows itself, so `subsample` must be 1".into());
+        }
+        if self.goss && self.top_rate + self.other_rate > 1.0 {
+            problems.push("`top_rate` and `other_rate` must add up to 1 at most".into());
+        }
+    }
+
+    /// The share of the rows that are encrypted for a tree.
+    pub(super) fn sampled_share(&self) -> f64 {
+        if self.goss { self.top_rate + self.other_rate } else { self.subsample }
     }
 }
 

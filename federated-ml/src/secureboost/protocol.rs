@@ -11,6 +11,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use computing::{Column, Table};
+use crypto::Seed;
 use federation::{Guest, Host, Link, message};
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,7 @@ use super::bitmaps;
 use super::cipher::{Accept, Cipher, Encrypt, Open, Seal, Sums};
 use super::exposure::{self, Census};
 use super::model::{GuestTree, HostTree, Node};
+use super::noise::{Noise, Preparer};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::labels::Truths;
@@ -36,15 +38,14 @@ use crate::tree::{NodeId, ROOT, children};
 struct Gradients<C: Cipher>(C::Sealed);
 message!(<C: Cipher> Gradients<C>: Guest => Host);
 
-/// The nodes to offer splits for, in rising order. With none, the tree is done.
 #[derive(Serialize, Deserialize)]
-struct OpenNodes(Vec<NodeId>);
-message!(OpenNodes: Guest => Host);
-
-/// One block of the rows that went left from the parents of the open nodes.
-#[derive(Serialize, Deserialize)]
-struct WentLeft(Bitmap);
-message!(WentLeft: Guest => Host);
+struct Level {
+    /// The nodes to offer splits for, in rising order. With none, the tree is done.
+    open: Vec<NodeId>,
+    /// The rows that went left from their parents, if they have any.
+    went_left: Bitmap,
+}
+message!(Level: Guest => Host);
 
 /// How many candidates the host has for each open node.
 #[derive(Serialize, Deserialize)]
@@ -62,16 +63,22 @@ message!(<C: Cipher> SideSums<C>: Host => Guest);
 struct Won(BTreeMap<NodeId, Vec<u32>>);
 message!(Won: Guest => Host);
 
-/// One block of the rows that the host's winning splits send left.
+/// The rows that the host's winning splits send left.
 #[derive(Serialize, Deserialize)]
 struct GoLeft(Bitmap);
 message!(GoLeft: Host => Guest);
 
+/// Gradients, and a judge that knows their scale.
+pub(super) type Judged = (Table<u64, Vec<Gh>>, Judge);
+
 /// The guest's side of one tree.
 pub(super) struct GuestSide<'a, C> {
     pub features: &'a Features<'a>,
-    pub gradients: Table<u64, Vec<Gh>>,
-    pub judge: Judge,
+    /// The gradients that choose the splits.
+    pub splits: Judged,
+    /// Those that give the leaves' values.
+    pub leaves: Judged,
+    pub noise: Noise,
     pub max_depth: u32,
     /// None for a tree that the guest grows alone.
     pub key: Option<&'a C>,
@@ -88,11 +95,16 @@ pub(super) struct Grown {
 }
 
 pub(super) fn guest<C: Cipher>(cx: &Context, side: GuestSide<C>, limits: Limits) -> Result<Grown> {
-    let GuestSide { features, gradients, judge, max_depth, key, purity } = side;
+    let GuestSide { features, splits: (gradients, judge), leaves, noise, max_depth, key, purity } =
+        side;
     let (rows, sample) = (gradients.count(), limits.rows.clone());
-    if let Some(key) = key {
-        send_gradients(cx, key, &gradients)?;
-    }
+    let reader = key.map(|key| {
+        send_gradients(cx, key, &gradients, noise.now)?;
+        key.discard_prepared();
+        let blocks = gradients.block_rows();
+        Result::Ok((key, Preparer::new(key, noise.next.as_ref(), &blocks, cx.engine.threads())))
+    });
+    let reader = reader.transpose()?;
 
     let mut grower = Grower::new(features, Plain, gradients.clone(), limits)?;
     let mut tree = GuestTree::new();
@@ -101,10 +113,7 @@ pub(super) fn guest<C: Cipher>(cx: &Context, side: GuestSide<C>, limits: Limits)
     for depth in 0..=max_depth {
         let cx = cx.at(format_args!("level {depth}"));
         let mut hosts = if hosted { cx.hosts() } else { Vec::new() };
-        let sums =
-            grower.nodes().zip(&gradients).reduce(NodeSums(sample.clone()))?.unwrap_or_default();
-        let sum_of = |node: NodeId| sums.get(&node).copied().unwrap_or_default();
-        tree.extend(level.iter().map(|&node| (node, Node::Leaf(judge.leaf(sum_of(node))))));
+        tree.extend(level.iter().map(|&node| (node, Node::Leaf(0.0))));
 
         let open: Vec<NodeId> =
             level.into_iter().filter(|&node| depth < max_depth && grower.can_split(node)).collect();
@@ -114,24 +123,30 @@ pub(super) fn guest<C: Cipher>(cx: &Context, side: GuestSide<C>, limits: Limits)
             let tally = census.take(grower.nodes(), truths)?;
             shared.retain(|node| exposure::purity(&tally[node]) <= most);
         }
-        hosts.iter().try_for_each(|host| host.send(&OpenNodes(shared.clone())))?;
+        let mut went_left = Bitmap::new();
+        if depth > 0 && !shared.is_empty() {
+            went_left = bitmaps::join(&grower.went_left(&parents(&shared))?)?;
+        }
+        let message = Level { open: shared.clone(), went_left };
+        hosts.iter().try_for_each(|host| host.send(&message))?;
         shown.extend(&shared);
         if shared.is_empty() {
             (hosts, hosted) = (Vec::new(), false);
-        } else if depth > 0 {
-            let left = grower.went_left(&parents(&shared))?;
-            hosts.iter().try_for_each(|host| bitmaps::send(host, &left, WentLeft))?;
         }
         if open.is_empty() {
             break;
         }
 
+        let sums =
+            grower.nodes().zip(&gradients).reduce(NodeSums(sample.clone()))?.unwrap_or_default();
+        let sum_of = |node: NodeId| sums.get(&node).copied().unwrap_or_default();
+
         // The guest's own offer comes first, then the hosts' in job order. The first best wins a tie.
         let (candidates, own_sides) = grower.offer(&open)?;
         let mut offers = vec![by_node(own_sides, candidates.iter().map(Vec::len))];
-        for (host, key) in hosts.iter().zip(key.iter().cycle()) {
+        for (host, (key, preparer)) in hosts.iter().zip(reader.iter().cycle()) {
             let sums = shared.iter().map(|&node| sum_of(node));
-            let mut offer = receive_offer(&cx, host, *key, rows, sums)?.into_iter();
+            let mut offer = receive_offer(&cx, host, *key, preparer, rows, sums)?.into_iter();
             let of_node = |node| if shown.contains(node) { offer.next() } else { None };
             offers.push(open.iter().map(of_node).map(Option::unwrap_or_default).collect());
         }
@@ -162,11 +177,17 @@ pub(super) fn guest<C: Cipher>(cx: &Context, side: GuestSide<C>, limits: Limits)
         hosts.iter().zip(&won).try_for_each(|(host, won)| host.send(&Won(won.clone())))?;
         let mut left = grower.route(&own)?;
         for (host, _) in hosts.iter().zip(&won).filter(|(_, won)| !won.is_empty()) {
-            let theirs = bitmaps::receive(host, &features.rows, 1, |GoLeft(bits)| bits)?;
+            let GoLeft(bits) = host.receive()?;
+            let theirs = bitmaps::table(host.peer(), &features.rows, &bits)?;
             left = left.zip(&theirs).map_values(bitmaps::Either)?;
         }
         grower.descend(&split, &left)?;
         level = split.into_iter().flat_map(children).collect();
+    }
+
+    let (exact, judge) = leaves;
+    for (node, sum) in grower.nodes().zip(&exact).reduce(NodeSums(sample))?.unwrap_or_default() {
+        tree.insert(node, Node::Leaf(judge.leaf(sum)));
     }
     Ok(Grown { tree, nodes: grower.nodes().clone(), shown })
 }
@@ -178,26 +199,13 @@ pub(super) fn host<C: Cipher>(
     max_depth: u32,
     limits: Limits,
 ) -> Result<HostTree> {
-    let guest = cx.guest();
-    let sealed = guest.receive_all::<Gradients<C>>().map(|block| Result::Ok(block?.0));
-    let gradients = cx.engine.from_columns(sealed)?.map_values(Accept::<C>(key.clone()))?;
-    let sampled = features
-        .rows
-        .block_rows()
-        .into_iter()
-        .zip(0..)
-        .map(|(len, block)| limits.rows.rows(block, len).len());
-    if !sampled.eq(gradients.block_rows()) {
-        return Err(Error::breach(guest.peer(), "gradients for other rows than the agreed ones"));
-    }
-
-    let rows = gradients.count();
-    let mut grower = Grower::new(features, key.clone(), gradients, limits)?;
+    let mut grower = receive_gradients::<C>(cx, features, key, limits)?;
+    let rows = grower.size(ROOT);
     let (mut tree, mut before) = (HostTree::new(), Vec::new());
     for depth in 0..=max_depth {
         let cx = cx.at(format_args!("level {depth}"));
         let guest = cx.guest();
-        let OpenNodes(open) = guest.receive()?;
+        let Level { open, went_left } = guest.receive()?;
         if open.is_empty() {
             break;
         }
@@ -208,22 +216,18 @@ pub(super) fn host<C: Cipher>(
             return Err(Error::breach(guest.peer(), "nodes that are not of this level"));
         }
         if depth > 0 {
-            let left = bitmaps::receive(&guest, &features.rows, 1, |WentLeft(bits)| bits)?;
+            let left = bitmaps::table(guest.peer(), &features.rows, &went_left)?;
             grower.descend(&parents(&open), &left)?;
         }
 
         let (mut candidates, sums) = grower.offer(&open)?;
         let order = shuffle(&cx, &mut candidates);
-        guest.send(&Counts(candidates.iter().map(|node| node.len() as u32).collect()))?;
         let batches =
             order.chunks(C::batch(key, rows)).map(|batch| Result::<Sums<C>>::Ok(sums.take(batch)));
         let seal = Seal::<C> { key: key.clone(), rows, noise: cx.secret.derive("noise") };
-        guest.send_all(
-            cx.engine
-                .from_columns(batches)?
-                .stream(seal)
-                .map(|batch| Result::Ok(SideSums::<C>(batch?))),
-        )?;
+        let sealed = cx.engine.from_columns(batches)?.stream(seal);
+        guest.send(&Counts(candidates.iter().map(|node| node.len() as u32).collect()))?;
+        guest.send_all(sealed.map(|batch| Result::Ok(SideSums::<C>(batch?))))?;
 
         let Won(won) = guest.receive()?;
         let choose = |(node, tied): (NodeId, Vec<u32>)| {
@@ -233,7 +237,7 @@ pub(super) fn host<C: Cipher>(
         let splits: HostTree = (won.into_iter().map(choose).collect::<Option<_>>())
             .ok_or_else(|| Error::breach(guest.peer(), "a choice that was not offered"))?;
         if !splits.is_empty() {
-            bitmaps::send(&guest, &grower.route(&splits)?, GoLeft)?;
+            guest.send(&GoLeft(bitmaps::join(&grower.route(&splits)?)?))?;
         }
         tree.extend(splits);
         before = open;
@@ -242,9 +246,13 @@ pub(super) fn host<C: Cipher>(
 }
 
 /// One host gets each block as soon as it is encrypted. Several get the same ciphertexts in turn.
-fn send_gradients<C: Cipher>(cx: &Context, key: &C, gradients: &Table<u64, Vec<Gh>>) -> Result<()> {
-    let encrypt =
-        Encrypt { key: key.clone(), rows: gradients.count(), noise: cx.secret.derive("noise") };
+fn send_gradients<C: Cipher>(
+    cx: &Context,
+    key: &C,
+    gradients: &Table<u64, Vec<Gh>>,
+    noise: Seed,
+) -> Result<()> {
+    let encrypt = Encrypt { key: key.clone(), rows: gradients.count(), noise };
     let hosts = cx.hosts();
     if let [host] = hosts.as_slice() {
         return host.send_all(gradients.stream(encrypt).map(|block| Ok(Gradients::<C>(block?))));
@@ -254,18 +262,42 @@ fn send_gradients<C: Cipher>(cx: &Context, key: &C, gradients: &Table<u64, Vec<G
     hosts.iter().try_for_each(|host| host.send_all(blocks()))
 }
 
+/// The host adds each block into the root's histogram while the guest encrypts the next.
+fn receive_gradients<'a, C: Cipher>(
+    cx: &Context,
+    features: &'a Features,
+    key: &C::Public,
+    limits: Limits,
+) -> Result<Grower<'a, C::Public>> {
+    let sampled = |(block, len)| limits.rows.rows(block, len).len();
+    let mut lengths =
+        Vec::from_iter((0..).zip(features.rows.block_rows()).map(sampled)).into_iter();
+    let mut arriving = cx.guest().receive_all::<Gradients<C>>();
+    let blocks = std::iter::from_fn(|| match (arriving.next(), lengths.next()) {
+        (None, None) => None,
+        (Some(Ok(Gradients(block))), Some(len)) if block.len() == len => Some(Ok(block)),
+        (Some(Err(error)), _) => Some(Err(error.into())),
+        _ => {
+            Some(Err(Error::breach(&cx.job.guest, "gradients for other rows than the agreed ones")))
+        }
+    });
+    Grower::receiving(features, key.clone(), blocks, Accept::<C>(key.clone()), limits)
+}
+
 /// A host's sums for each open node, given the nodes' own sums.
 fn receive_offer<C: Cipher>(
     cx: &Context,
     host: &Link<Guest, Host>,
     key: &C,
+    preparer: &Preparer<C>,
     rows: u64,
     nodes: impl ExactSizeIterator<Item = Gh>,
 ) -> Result<Vec<Vec<Gh>>> {
-    let Counts(counts) = host.receive()?;
-    let sealed = cx
-        .engine
-        .from_columns(host.receive_all::<SideSums<C>>().map(|batch| Result::Ok(batch?.0)))?;
+    let (Counts(counts), sealed) = preparer.during(|| {
+        let counts = host.receive()?;
+        let batches = host.receive_all::<SideSums<C>>().map(|batch| Result::Ok(batch?.0));
+        Result::Ok((counts, cx.engine.from_columns(batches)?))
+    })?;
     let total: usize = counts.iter().map(|&count| count as usize).sum();
     if counts.len() != nodes.len()
         || sealed.block_rows().len() != total.div_ceil(C::batch(&key.public(), rows))

@@ -1,6 +1,7 @@
 //! The rounds of boosting, for the guest and for a host.
 
 use computing::Table;
+use crypto::Seed;
 use dataset::{Label, Rows};
 use federation::{Guest, Host, message};
 use serde::{Deserialize, Serialize};
@@ -8,18 +9,20 @@ use serde::{Deserialize, Serialize};
 use super::cipher::Cipher;
 use super::exposure::{self, Census};
 use super::model::{Fitted, GuestModel, GuestTree, HostModel, HostTree, Node};
-use super::protocol::{self, Grown, GuestSide};
-use super::{SecureBoost, predict};
+use super::noise::Noise;
+use super::protocol::{self, Grown, GuestSide, Judged};
+use super::{SecureBoost, goss, predict, rounding};
 use crate::context::{Context, Role};
 use crate::error::{Error, Result};
 use crate::frame::{Frame, Margins, Purpose};
 use crate::inputs::{Binding, Inputs};
 use crate::labels::{self, MAX_CLASSES, Truths};
 use crate::learner::{self, History, Learner, Loss};
+use crate::private;
 use crate::target::Target;
 use crate::tree::NodeId;
 use crate::tree::bins::Layout;
-use crate::tree::gradients::{Derivatives, Scale};
+use crate::tree::gradients::{self, Derivatives, Exact, Scale};
 use crate::tree::grower::Features;
 use crate::tree::nodes::AddLeaves;
 
@@ -73,7 +76,10 @@ pub(super) fn train<C: Cipher>(
     let mut model = GuestModel { inputs, target: target.clone(), base, trees: Vec::new() };
     let watch = |rows| Watched::new(&model, label, rows);
     let (train, validation) = (watch(rows)?, validation.map(watch).transpose()?);
-    let mut guest = GuestLearner { params, features, target, train, validation, key, census };
+    let private = private::seed(&cx.seed, rows, &train.truths)?;
+    let noise = cx.secret.derive("noise of gradients");
+    let mut guest =
+        GuestLearner { params, features, target, train, validation, key, census, private, noise };
     let history;
     (model.trees, history) = learner::train(cx, &mut guest, Vec::new(), rounds, patience)?;
     Ok((Fitted::Guest(model), history))
@@ -131,6 +137,24 @@ struct GuestLearner<'a, C> {
     /// None without hosts.
     key: Option<C>,
     census: Census,
+    /// Each tree derives its own seed from these two, by its number.
+    private: Seed,
+    noise: Seed,
+}
+
+/// The gradients for a tree's splits, and for its leaves. They differ if `key` needs coarser ones.
+fn judged<C: Cipher>(
+    params: &SecureBoost,
+    exact: &Table<u64, Exact>,
+    key: Option<&C>,
+    private: &Seed,
+) -> Result<[Judged; 2]> {
+    let fine = gradients::fixed(exact, |(g, h)| Ok(Scale::fitting(g, h)))?;
+    let coarse = match key.and(C::range(exact.count())) {
+        Some(range) => rounding::fit(&fine.0, fine.1, range, private.derive("rounding"))?,
+        None => fine.clone(),
+    };
+    Ok([coarse, fine].map(|(gradients, scale)| (gradients, params.judge(scale))))
 }
 
 impl<C: Cipher> Learner for GuestLearner<'_, C> {
@@ -145,15 +169,23 @@ impl<C: Cipher> Learner for GuestLearner<'_, C> {
         let (before, first) = (train.margins.clone(), trees.len());
         for output in 0..target.width() {
             let cx = cx.at(format_args!("output {output}"));
-            let limits = params.limits(&cx.seed, cx.session.me(), features);
+            let mut limits = params.limits(&cx.seed, cx.session.me(), features);
+            let (number, all) =
+                (trees.len() as u64, u64::from(params.num_trees) * target.width() as u64);
+            let private = self.private.nth(number);
             let derivatives =
                 Derivatives { target: target.clone(), output, sample: limits.rows.clone() };
-            let (gradients, scale) =
-                derivatives.fixed(&train.truths, &before, |(g, h)| Ok(Scale::fitting(g, h)))?;
+            let mut exact = train.truths.zip(&before).map_blocks(derivatives)?;
+            if params.goss && round >= params.guest_only_trees {
+                (limits.rows, exact) = goss::guest(&cx, params, &exact, private.derive("goss"))?;
+            }
+            let [splits, leaves] = judged(params, &exact, key, &private)?;
+            let next = (number + 1 < all).then(|| self.noise.nth(number + 1));
             let side = GuestSide {
                 features,
-                gradients,
-                judge: params.judge(scale),
+                splits,
+                leaves,
+                noise: Noise { now: self.noise.nth(number), next },
                 max_depth: params.max_depth,
                 key,
                 purity: (params.max_purity < 1.0).then_some((
@@ -207,13 +239,11 @@ impl<C: Cipher> Learner for HostLearner<'_, C> {
             trees.push(if round < params.guest_only_trees {
                 HostTree::new()
             } else {
-                protocol::host::<C>(
-                    &cx,
-                    features,
-                    key,
-                    params.max_depth,
-                    params.limits(&cx.seed, cx.session.me(), features),
-                )?
+                let mut limits = params.limits(&cx.seed, cx.session.me(), features);
+                if params.goss {
+                    limits.rows = goss::host(&cx, features)?;
+                }
+                protocol::host::<C>(&cx, features, key, params.max_depth, limits)?
             });
         }
         if let Some(rows) = self.validation {

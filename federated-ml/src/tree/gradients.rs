@@ -63,6 +63,11 @@ impl Scale {
         libm::frexp(largest).1.max(*EXPONENTS.start())
     }
 
+    /// The scale of gradients and Hessians that have lost so many low bits.
+    pub(crate) fn coarser(self, [g, h]: [u32; 2]) -> Self {
+        Self { g: libm::ldexp(self.g, g as i32), h: libm::ldexp(self.h, h as i32) }
+    }
+
     pub(crate) fn round(self, (g, h): (f64, f64)) -> Gh {
         Gh { g: (g / self.g).round() as i64, h: (h / self.h).round() as i64 }
     }
@@ -80,33 +85,30 @@ pub(crate) struct Derivatives {
     pub sample: RowSample,
 }
 
-impl Derivatives {
-    /// Each block of the result has an entry for each sampled row of that block. `fit` chooses the
-    /// scale, given the largest gradient and Hessian.
-    pub(crate) fn fixed(
-        self,
-        truths: &Table<u64, Truths>,
-        margins: &Table<u64, Margins>,
-        fit: impl FnOnce((f64, f64)) -> Result<Scale>,
-    ) -> Result<(Table<u64, Vec<Gh>>, Scale)> {
-        let exact = truths.zip(margins).map_blocks(self)?;
-        let (g, h) = exact.reduce(Largest)?.unwrap_or_default();
-        // Gains square a sum of these.
-        if g.max(h) > 1e100 {
-            let text =
-                "gradients grew past 1e100: scale the labels and weights, or lower `learning_rate`";
-            return Err(Error::private(text, "training diverged"));
-        }
-        let scale = fit((g, h))?;
-        Ok((exact.map_values(Round(scale))?, scale))
+/// Gradients and Hessians before rounding: one entry for each sampled row of a block.
+pub(crate) type Exact = Vec<(f64, f64)>;
+
+/// `fit` chooses the scale, given the largest gradient and Hessian.
+pub(crate) fn fixed(
+    exact: &Table<u64, Exact>,
+    fit: impl FnOnce((f64, f64)) -> Result<Scale>,
+) -> Result<(Table<u64, Vec<Gh>>, Scale)> {
+    let (g, h) = exact.reduce(Largest)?.unwrap_or_default();
+    // Gains square a sum of these.
+    if g.max(h) > 1e100 {
+        let text =
+            "gradients grew past 1e100: scale the labels and weights, or lower `learning_rate`";
+        return Err(Error::private(text, "training diverged"));
     }
+    let scale = fit((g, h))?;
+    Ok((exact.map_values(Round(scale))?, scale))
 }
 
 register!(Derivatives, "gradients.derive");
 
 impl Kernel for Derivatives {
     type Input = (Block<u64, Truths>, Block<u64, Margins>);
-    type Output = Vec<(f64, f64)>;
+    type Output = Exact;
 
     fn run(
         &self,
@@ -128,7 +130,7 @@ struct Largest;
 register!(Largest, "gradients.largest");
 
 impl Kernel for Largest {
-    type Input = Block<u64, Vec<(f64, f64)>>;
+    type Input = Block<u64, Exact>;
     type Output = (f64, f64);
 
     fn run(&self, _: &Task, block: Input<'_, Self>) -> computing::Result<(f64, f64)> {
@@ -147,7 +149,7 @@ struct Round(Scale);
 register!(Round, "gradients.round");
 
 impl Kernel for Round {
-    type Input = Block<u64, Vec<(f64, f64)>>;
+    type Input = Block<u64, Exact>;
     type Output = Vec<Gh>;
 
     fn run(&self, _: &Task, block: Input<'_, Self>) -> computing::Result<Vec<Gh>> {

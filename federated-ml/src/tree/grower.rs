@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use computing::Table;
+use computing::{Block, Column, Kernel, Table};
 use crypto::Seed;
 use dataset::{Rows, Schema};
 
@@ -72,6 +72,8 @@ pub(crate) struct Grower<'a, A: Adder> {
     sizes: BTreeMap<NodeId, u64>,
     /// The histograms of the level last offered.
     parents: Histogram<A::Sums>,
+    /// The root's histogram, if it was built while the gradients arrived.
+    root: Option<Histogram<A::Sums>>,
 }
 
 impl<'a, A: Adder> Grower<'a, A> {
@@ -85,7 +87,40 @@ impl<'a, A: Adder> Grower<'a, A> {
         let (nodes, sizes) =
             (features.rows.map_values(Plant)?, BTreeMap::from([(ROOT, gradients.count())]));
         let (slots, parents) = (Arc::new(slots), Histogram::default());
-        Ok(Self { features, adder, gradients, sample, slots, min_rows, nodes, sizes, parents })
+        Ok(Self {
+            features,
+            adder,
+            gradients,
+            sample,
+            slots,
+            min_rows,
+            nodes,
+            sizes,
+            parents,
+            root: None,
+        })
+    }
+
+    /// [`Grower::new`], for gradients that `accept` makes of blocks as they arrive. The root's
+    /// histogram is added up meanwhile.
+    pub(crate) fn receiving<V: Column>(
+        features: &'a Features<'a>,
+        adder: A,
+        blocks: impl Iterator<Item = Result<V>>,
+        accept: impl Kernel<Input = Block<u64, V>, Output = A::Sums>,
+        limits: Limits,
+    ) -> Result<Self> {
+        let none = features.rows.engine().from_columns(std::iter::empty::<Result<A::Sums>>())?;
+        let mut grower = Self::new(features, adder, none, limits)?;
+        let (beside, build) = (features.binned.zip(&grower.nodes), grower.build(vec![ROOT]));
+        (grower.gradients, grower.root) = beside.reduce_arriving(blocks, accept, build)?;
+        grower.sizes.insert(ROOT, grower.gradients.count());
+        Ok(grower)
+    }
+
+    fn build(&self, nodes: Vec<NodeId>) -> Build<A> {
+        let (sample, slots) = (self.sample.clone(), self.slots.clone());
+        Build { adder: self.adder.clone(), nodes, sample, slots }
     }
 
     pub(crate) fn nodes(&self) -> &Table<u64, Vec<NodeId>> {
@@ -125,18 +160,13 @@ impl<'a, A: Adder> Grower<'a, A> {
         };
         let mut built: Vec<NodeId> = open.iter().map(|&node| smaller(node)).collect();
         built.dedup();
-        let kernel = Build {
-            adder: self.adder.clone(),
-            nodes: built.clone(),
-            sample: self.sample.clone(),
-            slots: self.slots.clone(),
+        let histogram = match self.root.take() {
+            Some(root) => root,
+            None => {
+                let blocks = self.features.binned.zip3(&self.nodes, &self.gradients);
+                blocks.reduce(self.build(built.clone()))?.unwrap_or_default()
+            }
         };
-        let histogram = self
-            .features
-            .binned
-            .zip3(&self.nodes, &self.gradients)
-            .reduce(kernel)?
-            .unwrap_or_default();
         let histogram = pool(&built, histogram)?;
         let with_open_sibling =
             built.into_iter().filter(|node| open.binary_search(&(node ^ 1)).is_ok());

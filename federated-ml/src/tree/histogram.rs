@@ -132,30 +132,42 @@ impl<A: Adder> Kernel for Build<A> {
         task: &Task,
         (binned, nodes, gradients): Input<'_, Self>,
     ) -> computing::Result<Self::Output> {
-        // Sixteen bits of node, 32 of slot and sixteen of position in the sample, sorted as one number.
-        const _: () = assert!(computing::BLOCK_ROWS <= 1 << 16 && super::MAX_DEPTH <= 16);
-        let mut entries = Vec::new();
-        for (position, row) in
-            self.sample.rows(task.block(), nodes.values.len()).into_iter().enumerate()
-        {
-            let node = nodes.values[row as usize];
-            if self.nodes.binary_search(&node).is_ok() {
-                let slots =
-                    binned.values.row(row).iter().filter(|&&slot| self.slots[slot as usize]);
-                entries.extend(
-                    slots.map(|&slot| {
-                        u64::from(node) << 48 | u64::from(slot) << 16 | position as u64
-                    }),
-                );
+        let mut by_node = vec![Vec::new(); self.nodes.len()];
+        for (position, row) in (0..).zip(self.sample.rows(task.block(), nodes.values.len())) {
+            if let Ok(index) = self.nodes.binary_search(&nodes.values[row as usize]) {
+                by_node[index].push((position, binned.values.row(row)));
             }
         }
-        entries.sort_unstable();
 
+        // A counting sort of each node's entries by slot, which visits only the slots that have any.
         let (mut cells, mut groups) = (Vec::new(), Groups::default());
-        for (run, sum) in entries.chunk_by(|a, b| a >> 16 == b >> 16).zip(0..) {
-            let (node, slot) = ((run[0] >> 48) as NodeId, (run[0] >> 16) as u32);
-            cells.push(Cell { node, slot, rows: run.len() as u64, sum });
-            groups.push(run.iter().map(|&entry| u32::from(entry as u16)));
+        let (mut counts, mut filled) = (vec![0u32; self.slots.len()], Vec::new());
+        for (&node, rows) in self.nodes.iter().zip(&by_node) {
+            let entries = || {
+                let all = rows
+                    .iter()
+                    .flat_map(|&(at, slots)| slots.iter().map(move |&s| (at, s as usize)));
+                all.filter(|&(_, slot)| self.slots[slot])
+            };
+            entries().for_each(|(_, slot)| {
+                if counts[slot] == 0 {
+                    filled.push(slot);
+                }
+                counts[slot] += 1;
+            });
+            filled.sort_unstable();
+            for &slot in &filled {
+                // From here on, the count is where the slot's next entry goes.
+                let rows = std::mem::replace(&mut counts[slot], groups.members.len() as u32);
+                let sum = groups.len() as u32;
+                cells.push(Cell { node, slot: slot as u32, rows: rows.into(), sum });
+                groups.push(std::iter::repeat_n(0, rows as usize));
+            }
+            entries().for_each(|(position, slot)| {
+                groups.members[counts[slot] as usize] = position;
+                counts[slot] += 1;
+            });
+            filled.drain(..).for_each(|slot| counts[slot] = 0);
         }
         Ok(Histogram { cells, sums: self.adder.sum_groups(&gradients.values, &groups) })
     }

@@ -1,25 +1,39 @@
-//! The rows and columns that one tree is grown on. The draws come from the job's seed.
+//! The rows and columns that one tree is grown on.
+
+use std::sync::Arc;
 
 use crypto::Seed;
 use rand::{RngExt, seq::index};
 use serde::{Deserialize, Serialize};
 
-/// A sample of the rows that every party, and every kernel, can draw again.
+use super::nodes::{Bitmap, bit};
+
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct RowSample {
-    seed: Seed,
-    share: f64,
+pub(crate) enum RowSample {
+    /// One that every party, and every kernel, can draw again.
+    Drawn { seed: Seed, share: f64 },
+    /// One that the guest has chosen, block by block.
+    Chosen(Arc<Vec<Bitmap>>),
 }
 
 impl RowSample {
     pub(crate) fn new(tree: &Seed, share: f64) -> Self {
-        Self { seed: tree.derive("rows"), share }
+        Self::Drawn { seed: tree.derive("rows"), share }
     }
 
     /// The sampled rows of a block, in order.
     pub(crate) fn rows(&self, block: u64, len: usize) -> Vec<u32> {
-        let mut rng = self.seed.nth(block).rng();
-        (0..len as u32).filter(|_| self.share >= 1.0 || rng.random_bool(self.share)).collect()
+        let all = 0..len as u32;
+        match self {
+            Self::Drawn { share: 1.0.., .. } => all.collect(),
+            Self::Drawn { seed, share } => {
+                let mut rng = seed.nth(block).rng();
+                all.filter(|_| rng.random_bool(*share)).collect()
+            }
+            Self::Chosen(bits) => {
+                all.filter(|&row| bit(&bits[block as usize], row as usize)).collect()
+            }
+        }
     }
 }
 

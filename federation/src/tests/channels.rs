@@ -272,3 +272,23 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn what_is_made_while_a_frame_travels_goes_in_one_frame_even_if_that_is_repeated() {
+    let (all_made, wait) = std::sync::mpsc::channel::<()>();
+    let (wait, frames) = (std::sync::Mutex::new(wait), Arc::new(std::sync::Mutex::new(0)));
+    let counted = frames.clone();
+    let (bank, telco, _) = faulty(Box::new(move |mailbox, frame| {
+        let _ = wait.lock().unwrap().recv();
+        *counted.lock().unwrap() += 1;
+        pass(mailbox, frame).and(pass(mailbox, frame))
+    }));
+    let mut all_made = Some(all_made);
+    let letters = (0..500).map(|number| Ok::<_, Error>(Question(number)));
+    let letters = letters.chain(std::iter::from_fn(|| all_made.take().and(None)));
+    to_telco(&bank).send_all(letters).unwrap();
+    let received: Vec<Question> = to_bank(&telco).receive_all().map(Result::unwrap).collect();
+    assert!(received.iter().map(|question| question.0).eq(0..500));
+    // The first few, then the rest, and perhaps the end on its own.
+    assert!(*frames.lock().unwrap() <= 3);
+}

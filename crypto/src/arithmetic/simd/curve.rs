@@ -1,5 +1,6 @@
 //! The curve's instructions on AVX-512 IFMA, and on AVX2.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::ifma::Ifma;
@@ -35,6 +36,7 @@ impl Lanes for Ifma {
 
     const NAME: &'static str = "ifma";
     const WIDTH: usize = 8;
+    const INLINES_PRODUCTS: bool = true;
     const SPLITS_AT_52: bool = true;
     const BIASES: (u64, u64) = (0, 0);
 
@@ -89,7 +91,13 @@ impl Lanes for Ifma {
     }
 
     #[inline(always)]
-    fn multiply_add(self, sums: (__m512i, __m512i), a: __m512i, b: __m512i) -> (__m512i, __m512i) {
+    fn multiply_add(
+        self,
+        sums: Option<(__m512i, __m512i)>,
+        a: __m512i,
+        b: __m512i,
+    ) -> (__m512i, __m512i) {
+        let sums = sums.unwrap_or((self.splat(0), self.splat(0)));
         proved!((_mm512_madd52lo_epu64(sums.0, a, b), _mm512_madd52hi_epu64(sums.1, a, b)))
     }
 }
@@ -176,12 +184,46 @@ impl Lanes for Avx2 {
     }
 
     #[inline(always)]
-    fn multiply_add(self, sums: (__m256i, __m256i), a: __m256i, b: __m256i) -> (__m256i, __m256i) {
+    fn multiply_add(
+        self,
+        sums: Option<(__m256i, __m256i)>,
+        a: __m256i,
+        b: __m256i,
+    ) -> (__m256i, __m256i) {
         proved! {
+            if let Some(sums) = sums {
+                return multiply_add(sums, a, b);
+            }
             let (a, b) = (_mm256_castsi256_pd(a), _mm256_castsi256_pd(b));
             let high = _mm256_fmadd_pd(a, b, _mm256_set1_pd(HIGH));
             let low = _mm256_fmadd_pd(a, b, _mm256_sub_pd(_mm256_set1_pd(HIGH + LOW), high));
-            (self.add(sums.0, _mm256_castpd_si256(low)), self.add(sums.1, _mm256_castpd_si256(high)))
+            (_mm256_castpd_si256(low), _mm256_castpd_si256(high))
         }
     }
+}
+
+/// As intrinsics, the compiler takes all of a product's parts before it adds any, and spills them.
+#[target_feature(enable = "avx2,fma")]
+#[inline]
+fn multiply_add(mut sums: (__m256i, __m256i), a: __m256i, b: __m256i) -> (__m256i, __m256i) {
+    // SAFETY: the instructions are of the enabled features, and touch only these registers.
+    unsafe {
+        asm!(
+            "vmovapd {part}, {high}",
+            "vfmadd231pd {part}, {a}, {b}",
+            "vpaddq {highs}, {highs}, {part}",
+            "vsubpd {part}, {both}, {part}",
+            "vfmadd231pd {part}, {a}, {b}",
+            "vpaddq {lows}, {lows}, {part}",
+            part = out(ymm_reg) _,
+            lows = inout(ymm_reg) sums.0,
+            highs = inout(ymm_reg) sums.1,
+            a = in(ymm_reg) a,
+            b = in(ymm_reg) b,
+            high = in(ymm_reg) _mm256_set1_pd(HIGH),
+            both = in(ymm_reg) _mm256_set1_pd(HIGH + LOW),
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    sums
 }

@@ -89,16 +89,30 @@ impl<V: Lanes> Point<V> {
         Unfinished { e, f: f.unless(mask, g), g: g.unless(mask, f), h }
     }
 
-    /// It reads no T, so the compiler drops the product that would give it.
     #[inline(always)]
     pub(super) fn double(&self) -> Unfinished<V> {
-        let (xx, yy, zz) = (self.x.square(), self.y.square(), self.z.square());
-        let h = xx + yy;
-        Unfinished { e: (self.x + self.y).square() - h, f: zz + zz + xx - yy, g: yy - xx, h }
+        Unfinished::twice(self.x, self.y, self.z)
     }
 }
 
 impl<V: Lanes> Unfinished<V> {
+    #[inline(always)]
+    fn twice(x: Field<V>, y: Field<V>, z: Field<V>) -> Self {
+        let (xx, yy, zz) = (x.square(), y.square(), z.square());
+        let h = xx + yy;
+        Self { e: (x + y).square() - h, f: zz + zz + xx - yy, g: yy - xx, h }
+    }
+
+    /// Doubles the point `count` times. That needs no T.
+    pub(super) fn double(&mut self, count: u32) {
+        compiled!(self.e.0, {
+            for _ in 0..count {
+                let Self { e, f, g, h } = *self;
+                *self = Self::twice(e * f, g * h, g * f);
+            }
+        });
+    }
+
     #[inline(always)]
     pub(super) fn finish(&self) -> Point<V> {
         let Self { e, f, g, h } = *self;

@@ -104,7 +104,7 @@ impl<V: Lanes> Field<V> {
     #[inline(always)]
     pub(super) fn square(self) -> Self {
         let x = self.operand();
-        x.product::<true>(x)
+        x.product::<true>(&x)
     }
 
     #[inline(always)]
@@ -180,26 +180,31 @@ impl<V: Lanes> Field<V> {
 impl<V: Lanes> Operand<V> {
     /// With `SQUARE`, the operands are equal, and each product of two different limbs is taken once.
     #[inline(always)]
-    fn product<const SQUARE: bool>(self, other: Self) -> Field<V> {
+    fn product<const SQUARE: bool>(&self, other: &Self) -> Field<V> {
+        if V::INLINES_PRODUCTS {
+            return self.columns::<SQUARE>(other);
+        }
+        compiled!(self.0.0, self.columns::<SQUARE>(other))
+    }
+
+    #[inline(always)]
+    fn columns<const SQUARE: bool>(&self, other: &Self) -> Field<V> {
         let (Field(v, a), b) = (self.0, other.0.1);
-        let zero = v.splat(0);
         let parts = limbs!(k => {
-            let (mut sums, mut diagonal) = ((zero, zero), None);
+            let mut sums = None;
             limbs!(i => {
                 let j = k.wrapping_sub(i);
-                if SQUARE && i == j {
-                    diagonal = Some(a[i]);
-                } else if j < 5 && (!SQUARE || i < j) {
-                    sums = v.multiply_add(sums, a[i], b[j]);
+                if j < 5 && (!SQUARE || i < j) {
+                    sums = Some(v.multiply_add(sums, a[i], b[j]));
                 }
             });
-            if SQUARE {
-                sums = (v.add(sums.0, sums.0), v.add(sums.1, sums.1));
+            if SQUARE && let Some((low, high)) = sums {
+                sums = Some((v.add(low, low), v.add(high, high)));
             }
-            match diagonal {
-                Some(limb) => v.multiply_add(sums, limb, limb),
-                None => sums,
+            if SQUARE && k.is_multiple_of(2) {
+                sums = Some(v.multiply_add(sums, a[k / 2], a[k / 2]));
             }
+            sums.unwrap_or((v.splat(0), v.splat(0)))
         }; 0 1 2 3 4 5 6 7 8 9);
         let columns = limbs!(k => {
             let high = parts[(k + 9) % 10].1;
@@ -258,7 +263,7 @@ impl<V: Lanes> Mul<Operand<V>> for Field<V> {
 
     #[inline(always)]
     fn mul(self, other: Operand<V>) -> Self {
-        self.operand().product::<false>(other)
+        self.operand().product::<false>(&other)
     }
 }
 

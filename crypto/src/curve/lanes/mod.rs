@@ -41,6 +41,9 @@ pub(crate) trait Lanes: Copy + Send + Sync + 'static {
     const NAME: &'static str;
     /// The lanes in a vector.
     const WIDTH: usize;
+    /// Whether a product is so short that a formula's worth of them fits the processor's cache of
+    /// decoded instructions.
+    const INLINES_PRODUCTS: bool = false;
     /// Whether a product is split at bit 52, and not at bit 51.
     const SPLITS_AT_52: bool;
     /// What [`Lanes::multiply_add`] adds to the low part and to the high part, besides the product.
@@ -67,11 +70,11 @@ pub(crate) trait Lanes: Copy + Send + Sync + 'static {
     fn pick(self, entries: &[u64; CHOICES], indices: Self::Vector) -> Self::Vector;
     /// A limb below 1.4·2⁵¹, as the multiplier takes it.
     fn operand(self, limb: Self::Vector) -> Self::Vector;
-    /// Adds the low and the high part of a product of operands. The low part may be negative, but
+    /// Adds the low and the high part of a product of operands to any sums so far. The low part may be negative, but
     /// not below −2⁵⁰.
     fn multiply_add(
         self,
-        sums: (Self::Vector, Self::Vector),
+        sums: Option<(Self::Vector, Self::Vector)>,
         a: Self::Vector,
         b: Self::Vector,
     ) -> (Self::Vector, Self::Vector);

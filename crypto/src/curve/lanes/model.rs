@@ -84,7 +84,13 @@ impl Lanes for IfmaModel {
     }
 
     #[inline(never)]
-    fn multiply_add(self, (low, high): (Vector, Vector), a: Vector, b: Vector) -> (Vector, Vector) {
+    fn multiply_add(
+        self,
+        sums: Option<(Vector, Vector)>,
+        a: Vector,
+        b: Vector,
+    ) -> (Vector, Vector) {
+        let (low, high) = sums.unwrap_or_default();
         assert!(a.iter().chain(&b).all(|limb| limb >> 52 == 0));
         let products: [u128; 8] = from_fn(|lane| u128::from(a[lane]) * u128::from(b[lane]));
         let lows = products.map(|product| product as u64 & ((1 << 52) - 1));

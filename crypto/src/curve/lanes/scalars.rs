@@ -4,6 +4,8 @@
 //! every window costs one addition, and a table needs only the positive odd multiples. The digits
 //! of an n-bit number k add up to 2k − (2ⁿ − 1).
 
+use std::hint::black_box;
+
 use curve25519_dalek::{RistrettoPoint, Scalar};
 use zeroize::ZeroizeOnDrop;
 
@@ -54,25 +56,22 @@ impl Digits {
             let (zero, one) = (Field::small(v, 0), Field::small(v, 1));
             let mut sum = Unfinished { e: zero, f: one, g: one, h: one };
             for window in (0..64).rev() {
-                for _ in 0..if window < 63 { 4 } else { 0 } {
-                    sum = sum.finish().double();
-                }
+                sum.double(if window < 63 { 4 } else { 0 });
                 let value = self.0[window / 2] >> (window % 2 * 4);
                 let (place, negative) = digits(v, v.splat(value.into()), Self::ODD);
-                let mut masks = [place; Self::ODD];
-                for (index, mask) in masks.iter_mut().enumerate() {
-                    *mask = v.is_zero(v.xor(place, v.splat(index as u64)));
-                }
-                // The compiler must not see that just one mask is set, or it could branch.
-                let masks = std::hint::black_box(masks);
                 let mut entry = [zero; 4];
                 for (part, field) in entry.iter_mut().enumerate() {
-                    for (candidate, &mask) in table.iter().zip(&masks) {
-                        field.1 = limbs!(i => v.xor(field.1[i], v.and(candidate[part].1[i], mask)));
+                    let mut limbs = zero.1;
+                    // The compiler must not see that just one mask is set, or it could branch.
+                    for (index, candidate) in black_box(&table[..]).iter().enumerate() {
+                        let mask = v.is_zero(v.xor(place, v.splat(index as u64)));
+                        let mask = black_box(mask);
+                        limbs = limbs!(i => v.xor(limbs[i], v.and(candidate[part].1[i], mask)));
                     }
+                    field.1 = limbs;
                 }
                 let ([plus, minus, t, z], so_far) = (entry.map(Operand), sum.finish());
-                let negative = std::hint::black_box(negative);
+                let negative = black_box(negative);
                 sum = so_far.add_or_subtract([plus, minus, t], so_far.z * z, negative);
             }
             sum.finish()
@@ -133,9 +132,13 @@ impl<V: Lanes> Table<V> {
                     (u16::from_le_bytes([bytes[at], bytes[(at + 1).min(31)]]) >> skip).into()
                 });
                 let (places, negative) = digits(v, values, CHOICES);
-                let addend = limbs!(part => {
-                    Operand(Field(v, limbs!(i => v.pick(&table[part][i], places))))
-                }; 0 1 2);
+                let mut picked = [[places; 5]; 3];
+                // A length that the compiler cannot see keeps this a loop, which spills nothing.
+                let rows = black_box(table.as_flattened());
+                for (limb, row) in picked.as_flattened_mut().iter_mut().zip(rows) {
+                    *limb = v.pick(row, places);
+                }
+                let addend = limbs!(part => Operand(Field(v, picked[part])); 0 1 2);
                 sum = sum.add_or_subtract(addend, sum.z, negative).finish();
             }
             sum

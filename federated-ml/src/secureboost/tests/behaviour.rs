@@ -210,3 +210,45 @@ fn a_damaged_or_newer_model_is_refused() {
         assert_says(&Model::from_json(&text.replace(from, to)).err().unwrap(), &[words]);
     }
 }
+
+#[test]
+fn sampling_settings_that_conflict_are_refused() {
+    for (with, words) in [
+        (json!({ "goss": true, "subsample": 0.5 }), "`subsample` must be 1"),
+        (json!({ "goss": true, "top_rate": 0.7, "other_rate": 0.4 }), "add up to 1 at most"),
+    ] {
+        let job = json!({ "guest": "a", "data": { "a": "t" }, "steps": [{ "use": "secureboost", "with": with }] });
+        assert_says(&crate::Job::parse(&job.to_string()).unwrap_err(), &[words]);
+    }
+}
+
+#[test]
+fn elgamal_fits_heavy_tails_and_uneven_weights_as_paillier_does() {
+    // One row's label, and another's weight, are a hundred thousand times the others'.
+    let label = |row: u32| if row == 7 { 1e6 } else { f64::from(row * 13 % 31 / 8 * 5) };
+    let mut world = World::new([
+        csv("id,y,w,x", 0..400, |row| {
+            format!(
+                "r{row},{},{},{}",
+                label(row),
+                if row == 9 { 1e5 } else { 1.0 },
+                u8::from(row == 7)
+            )
+        }),
+        csv("id,a", 0..400, |row| format!("r{row},{}", row * 13 % 31)),
+    ]);
+    world.guest_options.weight = Some("w".into());
+    let [exact, rounded] = ["paillier", "elgamal"].map(|cipher| {
+        let with = json!({
+            "cipher": cipher, "objective": "regression", "num_trees": 2, "max_depth": 4,
+            "guest_only_trees": 0, "min_leaf_rows": 1, "l2": 0, "learning_rate": 1,
+        });
+        world.succeed(&boosting(2, with))[0].output("secureboost").to_vec()
+    });
+    for output in [exact, rounded] {
+        for cells in &output[1..] {
+            let gap = cells[1].parse::<f64>().unwrap() - label(cells[0][1..].parse().unwrap());
+            assert!(gap.abs() < 0.01, "{cells:?}");
+        }
+    }
+}

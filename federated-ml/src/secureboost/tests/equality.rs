@@ -176,10 +176,11 @@ fn assert_equal(data: &Pooled, settings: &Value, seed: u64, parties: &[Finished]
     hosted
 }
 
-fn check_case(seed: u64, parties: usize, rows: std::ops::Range<usize>) -> usize {
+fn check_case(seed: u64, parties: usize, rows: std::ops::Range<usize>, with: Value) -> usize {
     let mut rng = Seed::public(seed).rng();
     let rows = rng.random_range(rows);
-    let (data, settings) = random_case(&mut rng, parties, rows);
+    let (data, mut settings) = random_case(&mut rng, parties, rows);
+    settings.as_object_mut().unwrap().extend(with.as_object().unwrap().clone());
     let mut world = world(&data, &mut rng);
     world.serialising = seed.is_multiple_of(6);
     let mut job = boosting(parties, settings.clone());
@@ -189,19 +190,41 @@ fn check_case(seed: u64, parties: usize, rows: std::ops::Range<usize>) -> usize 
 
 #[test]
 fn encrypted_training_equals_pooled_training_split_for_split() {
-    let hosted: usize = (0..20).map(|seed| check_case(seed, 2 + seed as usize % 2, 30..200)).sum();
+    let hosted: usize =
+        (0..20).map(|seed| check_case(seed, 2 + seed as usize % 2, 30..200, json!({}))).sum();
     assert!(hosted > 100, "only {hosted} splits fell to the hosts");
 }
 
 #[test]
 fn it_does_so_across_blocks() {
-    assert!(check_case(101, 2, 4_200..4_300) > 0);
+    assert!(check_case(101, 2, 4_200..4_300, json!({})) > 0);
+    let with = json!({ "cipher": "elgamal", "goss": true, "subsample": 1 });
+    assert!(check_case(101, 2, 4_200..4_300, with) > 0);
+}
+
+#[test]
+fn it_does_so_with_elgamal() {
+    let case =
+        |seed| check_case(seed, 2 + seed as usize % 2, 30..300, json!({ "cipher": "elgamal" }));
+    let hosted: usize = (400..440).map(case).sum();
+    assert!(hosted > 200, "only {hosted} splits fell to the hosts");
+}
+
+#[test]
+fn it_does_so_with_one_side_sampling() {
+    let case = |seed: u64| {
+        let cipher = if seed.is_multiple_of(4) { "paillier" } else { "elgamal" };
+        let with = json!({ "cipher": cipher, "goss": true, "other_rate": 0.3, "subsample": 1 });
+        check_case(seed, 1 + seed as usize % 3, 100..300, with)
+    };
+    let hosted: usize = (500..518).map(case).sum();
+    assert!(hosted > 30, "only {hosted} splits fell to the hosts");
 }
 
 #[test]
 fn the_guest_alone_equals_pooled_training() {
     for seed in 200..350 {
-        assert_eq!(check_case(seed, 1, 3..300), 0);
+        assert_eq!(check_case(seed, 1, 3..300, json!({})), 0);
     }
 }
 

@@ -71,19 +71,56 @@ fn no_value_threshold_label_or_unmatched_id_reaches_the_other_party() {
 
 #[test]
 fn equal_gradients_and_equal_sums_never_look_alike() {
+    all_ciphertexts_differ("paillier", 512);
+    all_ciphertexts_differ("elgamal", 32);
+}
+
+fn all_ciphertexts_differ(cipher: &str, bytes: usize) {
     // With a learning rate this small, both trees have the same gradients and the same sums.
     let mut world = World::new(files(60, binary));
     let traffic = world.record();
     world.succeed(&boosting(
         2,
-        json!({ "num_trees": 2, "guest_only_trees": 0, "learning_rate": 1e-30 }),
+        json!({ "num_trees": 2, "guest_only_trees": 0, "learning_rate": 1e-30, "cipher": cipher }),
     ));
     let traffic = traffic.lock().unwrap();
     let sealed =
         traffic.iter().filter(|sent| ["Gradients", "SideSums"].contains(&sent.name.as_str()));
-    let pieces: Vec<&[u8]> = sealed.flat_map(|sent| sent.body.rchunks_exact(512)).collect();
+    let pieces: Vec<&[u8]> = sealed.flat_map(|sent| sent.body.rchunks_exact(bytes)).collect();
     assert!(pieces.len() > 120);
     assert_eq!(pieces.iter().collect::<HashSet<_>>().len(), pieces.len());
+}
+
+#[test]
+fn noise_that_is_prepared_ahead_is_never_used_twice() {
+    let mut world = World::new(files(300, binary));
+    let traffic = world.record();
+    let with =
+        json!({ "num_trees": 3, "max_depth": 2, "guest_only_trees": 0, "learning_rate": 1e-30 });
+    world.succeed(&boosting(2, with));
+    let traffic = traffic.lock().unwrap();
+    let rows = traffic.iter().filter(|sent| sent.name == "Gradients");
+    assert_eq!(
+        HashSet::<&[u8]>::from_iter(rows.flat_map(|sent| sent.body.rchunks_exact(512))).len(),
+        900
+    );
+}
+
+#[test]
+fn a_level_takes_five_kinds_of_message_and_scoring_one_whatever_the_trees() {
+    let count = |trees: u32, name: &str| {
+        let mut world = World::new(files(4_200, binary));
+        let traffic = world.record();
+        let with = json!({ "num_trees": trees, "max_depth": 1, "guest_only_trees": 0, "cipher": "elgamal" });
+        world.succeed(&boosting(2, with));
+        let traffic = traffic.lock().unwrap();
+        name.split(' ')
+            .map(|name| traffic.iter().filter(|sent| sent.name == name).count())
+            .collect::<Vec<_>>()
+    };
+    // The rows fill two blocks. A last `Level` ends each tree.
+    let names = "Level Counts SideSums Won GoLeft Outcomes";
+    assert_eq!([count(1, names), count(3, names)], [[2, 1, 1, 1, 1, 2], [6, 3, 3, 3, 3, 2]]);
 }
 
 #[test]
@@ -132,10 +169,16 @@ fn hosts_take_no_part_in_the_first_tree() {
 
 #[test]
 fn a_cut_or_corrupted_message_never_causes_a_panic_or_a_hang() {
-    let job = boosting(
-        2,
-        json!({ "num_trees": 1, "max_depth": 2, "guest_only_trees": 0, "min_leaf_rows": 2 }),
-    );
+    corrupt_each_message("paillier", false);
+    corrupt_each_message("elgamal", true);
+}
+
+fn corrupt_each_message(cipher: &str, goss: bool) {
+    let with = json!({
+        "num_trees": 1, "max_depth": 2, "guest_only_trees": 0, "min_leaf_rows": 2,
+        "cipher": cipher, "goss": goss, "other_rate": 0.7,
+    });
+    let job = boosting(2, with);
     let mut world = World::new(files(60, binary));
     let traffic = world.record();
     world.succeed(&job);
@@ -146,7 +189,7 @@ fn a_cut_or_corrupted_message_never_causes_a_panic_or_a_hang() {
         .filter(|sent| !sent.body.is_empty())
         .map(|sent| sent.name.clone())
         .collect();
-    assert!(names.len() >= 14, "{names:?}");
+    assert!(names.len() >= 13 + usize::from(goss), "{names:?}");
 
     for (name, cut) in names.iter().flat_map(|name| [(name, true), (name, false)]) {
         let (target, done) = (name.clone(), AtomicBool::new(false));

@@ -1,17 +1,20 @@
 //! A plaintext trainer on pooled columns. It tries every split on the rows themselves, with no
 //! histograms, and shares only the bin edges, the draws and the derivatives with the real one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use computing::BLOCK_ROWS;
 use crypto::Seed;
 
-use crate::secureboost::SecureBoost;
+use crate::private;
+use crate::secureboost::params::CipherName;
+use crate::secureboost::rounding::Coarsen;
+use crate::secureboost::{SecureBoost, elgamal, goss};
 use crate::target::{Objective, Target};
 use crate::testing::NAMES;
 use crate::tree::bins::Bins;
 use crate::tree::gain::NOISE;
-use crate::tree::gradients::{Gh, Scale};
+use crate::tree::gradients::{Gh, Scale, add_up};
 use crate::tree::rule::{Rule, Split};
 use crate::tree::sampling::{self, RowSample};
 
@@ -46,7 +49,7 @@ pub(super) type Tree = BTreeMap<u32, Node>;
 pub(super) fn train(data: &Pooled, params: &SecureBoost, seed: u64) -> (Vec<Tree>, Vec<f64>) {
     let (rows, width) = (data.labels.len(), data.target.width());
     let mut margins = data.base_margins.clone().unwrap_or_else(|| base(data).repeat(rows));
-    let mut trees = Vec::new();
+    let (mut trees, private) = (Vec::new(), private_seed(data, seed));
     for round in 0..params.num_trees {
         let before = margins.clone();
         for output in 0..width {
@@ -65,6 +68,10 @@ pub(super) fn train(data: &Pooled, params: &SecureBoost, seed: u64) -> (Vec<Tree
                     );
                     exact[at as usize] = Some((g * data.weights[row], h * data.weights[row]));
                 }
+            }
+            let private = private.nth(trees.len() as u64);
+            if params.goss && round >= params.guest_only_trees {
+                sample_one_side(&mut exact, params, private.derive("goss"));
             }
             let largest =
                 |of: fn(&(f64, f64)) -> f64| exact.iter().flatten().map(of).fold(0.0, f64::max);
@@ -86,10 +93,13 @@ pub(super) fn train(data: &Pooled, params: &SecureBoost, seed: u64) -> (Vec<Tree
                     }),
                 );
             }
-            let gradients = exact.iter().map(|gh| gh.map(|gh| scale.round(gh))).collect();
+            let leaves = (scale, exact.iter().map(|gh| gh.map(|gh| scale.round(gh))).collect());
+            let coarse = params.cipher == CipherName::Elgamal && parties > 1;
+            let splits =
+                if coarse { coarsen(&leaves, private.derive("rounding")) } else { leaves.clone() };
             let mut tree = Tree::new();
             let add = &mut |row: usize, value: f64| margins[row * width + output] += value;
-            Growth { params, scale, gradients, columns, classes: classes(data) }.grow(
+            Growth { params, splits, leaves, columns, classes: classes(data) }.grow(
                 (1, false),
                 (0..rows).collect(),
                 &mut tree,
@@ -99,6 +109,54 @@ pub(super) fn train(data: &Pooled, params: &SecureBoost, seed: u64) -> (Vec<Tree
         }
     }
     (trees, margins)
+}
+
+fn private_seed(data: &Pooled, seed: u64) -> Seed {
+    // A table holds a category as its place among the column's levels.
+    let stored = |column: &Column, value: f64| {
+        let below = column.values.iter().flatten().filter(|&&other| other < value);
+        if column.categorical {
+            BTreeSet::from_iter(below.map(|v| v.to_bits())).len() as f64
+        } else {
+            value
+        }
+    };
+    let truths = Vec::from_iter(data.labels.iter().copied().zip(data.weights.iter().copied()));
+    let digests = truths.chunks(BLOCK_ROWS).enumerate().map(|(block, truths)| {
+        private::digest(truths, |at| {
+            (0..).zip(&data.parties[0]).filter_map(move |(index, column)| {
+                Some((index, stored(column, column.values[block * BLOCK_ROWS + at]?)))
+            })
+        })
+    });
+    digests.fold(Seed::public(seed).derive("secureboost"), |seed, digest| seed.derive(&digest))
+}
+
+fn sample_one_side(exact: &mut [Option<(f64, f64)>], params: &SecureBoost, seed: Seed) {
+    let all = Vec::from_iter(exact.iter().flatten().copied());
+    let sizes = add_up(BTreeMap::new(), all.iter().map(|gh| (goss::size(gh.0), 1)));
+    let draw = goss::Draw::new(params, &sizes, seed);
+    let weights =
+        (0..).zip(all.chunks(BLOCK_ROWS)).flat_map(|(block, rows)| draw.weights(block, rows));
+    for (row, weight) in exact.iter_mut().zip(weights) {
+        *row = row.zip(weight).map(|((g, h), weight)| (g * weight, h * weight));
+    }
+}
+
+/// Each row's gradient, or none outside the sample.
+type Rounded = (Scale, Vec<Option<Gh>>);
+
+fn coarsen((scale, fine): &Rounded, seed: Seed) -> Rounded {
+    let total = |size: fn(&Gh) -> i64| fine.iter().flatten().map(size).sum();
+    let sizes = Gh { g: total(|gh| gh.g.abs()), h: total(|gh| gh.h) };
+    let coarsen = Coarsen::new(sizes, elgamal::range(fine.iter().flatten().count() as u64), seed);
+    let mut coarse = (0..).zip(fine.chunks(BLOCK_ROWS)).flat_map(|(block, rows)| {
+        coarsen.block(block, &Vec::from_iter(rows.iter().flatten().copied()))
+    });
+    (
+        scale.coarser(coarsen.dropped),
+        fine.iter().map(|row| row.and_then(|_| coarse.next())).collect(),
+    )
 }
 
 fn base(data: &Pooled) -> Vec<f64> {
@@ -172,9 +230,8 @@ fn rules(column: &Column, edges: &[f64], values: &[Option<f64>], min: usize) -> 
 
 struct Growth<'a> {
     params: &'a SecureBoost,
-    scale: Scale,
-    /// None outside the sample.
-    gradients: Vec<Option<Gh>>,
+    splits: Rounded,
+    leaves: Rounded,
     /// Party, position, values and edges.
     columns: Vec<(usize, usize, &'a Column, Vec<f64>)>,
     classes: Vec<usize>,
@@ -195,8 +252,9 @@ impl Growth<'_> {
         };
         let alone = alone || (0..3).any(|class| share(class) > self.params.max_purity);
         let sampled: Vec<usize> =
-            rows.iter().copied().filter(|&row| self.gradients[row].is_some()).collect();
-        let (weight, score, _) = self.fit(&sampled);
+            rows.iter().copied().filter(|&row| self.splits.1[row].is_some()).collect();
+        let (weight, score) =
+            (self.fit(&self.leaves, &sampled).0, self.fit(&self.splits, &sampled).1);
         let mut best = None;
         let mut to_beat = self.params.min_impurity_split;
         for (party, index, column, edges) in self
@@ -208,7 +266,7 @@ impl Growth<'_> {
             for rule in rules(column, edges, &values, self.params.min_leaf_rows as usize) {
                 let (left, right): (Vec<_>, Vec<_>) =
                     sampled.iter().partition(|&&row| goes_left(&rule, column.values[row]));
-                let (left, right) = (self.fit(&left), self.fit(&right));
+                let (left, right) = (self.fit(&self.splits, &left), self.fit(&self.splits, &right));
                 let gain = left.1 + right.1 - score;
                 if left.2.min(right.2) >= self.params.min_child_weight
                     && gain > to_beat.max(NOISE * (left.1 + right.1))
@@ -232,9 +290,9 @@ impl Growth<'_> {
     }
 
     /// The best constant for some rows, its score, and their Hessian.
-    fn fit(&self, rows: &[usize]) -> (f64, f64, f64) {
-        let sum = rows.iter().fold(Gh::default(), |sum, &row| sum + self.gradients[row].unwrap());
-        let (g, h) = self.scale.value(sum);
+    fn fit(&self, (scale, gradients): &Rounded, rows: &[usize]) -> (f64, f64, f64) {
+        let sum = rows.iter().fold(Gh::default(), |sum, &row| sum + gradients[row].unwrap());
+        let (g, h) = scale.value(sum);
         let shrunk = g - g.clamp(-self.params.l1, self.params.l1);
         match h + self.params.l2 {
             0.0 => (0.0, 0.0, h),

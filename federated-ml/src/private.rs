@@ -1,0 +1,49 @@
+//! The guest's private seed, for draws that depend on labels.
+//!
+//! It comes from the job's seed and a digest of the guest's aligned rows. So a job can be repeated
+//! bit for bit, and yet only a party that has all those rows can repeat its draws.
+
+use computing::{Block, Input, Kernel, Table, Task, register};
+use crypto::Seed;
+use dataset::Rows;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::labels::Truths;
+
+pub(crate) fn seed(
+    public: &Seed,
+    rows: &Table<u64, Rows>,
+    truths: &Table<u64, Truths>,
+) -> Result<Seed> {
+    let mut digests = rows.zip(truths).stream(Digest);
+    digests.try_fold(public.clone(), |seed, digest| Ok(seed.derive(&digest?)))
+}
+
+/// The digest of one block, given each row's stored entries.
+pub(crate) fn digest<R: Iterator<Item = (u32, f64)>>(
+    truths: &[(f64, f64)],
+    entries: impl Fn(usize) -> R,
+) -> String {
+    let (mut hasher, mut bytes) = (blake3::Hasher::new(), Vec::new());
+    for (row, &(truth, weight)) in truths.iter().enumerate() {
+        for (column, value) in entries(row).chain([(u32::MAX, truth), (u32::MAX, weight)]) {
+            bytes.extend(column.to_le_bytes());
+            bytes.extend(value.to_le_bytes());
+        }
+    }
+    hasher.update(&bytes).finalize().to_string()
+}
+
+#[derive(Serialize, Deserialize)]
+struct Digest;
+register!(Digest, "private.digest");
+
+impl Kernel for Digest {
+    type Input = (Block<u64, Rows>, Block<u64, Truths>);
+    type Output = String;
+
+    fn run(&self, _: &Task, (rows, truths): Input<'_, Self>) -> computing::Result<String> {
+        Ok(digest(&truths.values, |row| rows.values.matrix.row(row)))
+    }
+}

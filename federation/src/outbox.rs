@@ -1,0 +1,56 @@
+//! Sends a stream on a thread of its own. Whatever is made while one frame travels goes together in
+//! the next, so a stream's round trips grow with its bytes and not with its messages.
+
+use std::sync::mpsc::channel;
+
+use crate::error::{Error, Result};
+use crate::wire::{FRAME_BYTES, Kind};
+
+/// An encoded message.
+pub(crate) type Letter = (Kind, Vec<u8>);
+
+/// The memory that a waiting message takes. An empty one counts too.
+fn weight(letter: &Letter) -> usize {
+    size_of::<Letter>() + letter.1.len()
+}
+
+/// Hands every letter to `post`, in order. Making them waits while two frames' worth are unsent.
+pub(crate) fn drain<E: From<Error>>(
+    letters: impl Iterator<Item = Result<Letter, E>>,
+    post: impl Fn(Vec<Letter>) -> Result<()> + Send,
+) -> Result<(), E> {
+    let ((queue, queued), (receipt, receipts)) = (channel::<Letter>(), channel());
+    std::thread::scope(|scope| {
+        let sender = scope.spawn(move || {
+            while let Ok(first) = queued.recv() {
+                let (mut bytes, mut bundle) = (weight(&first), vec![first]);
+                while bytes < FRAME_BYTES / 2
+                    && let Ok(next) = queued.try_recv()
+                {
+                    bytes += weight(&next);
+                    bundle.push(next);
+                }
+                post(bundle)?;
+                let _ = receipt.send(bytes);
+            }
+            Ok(())
+        });
+        // Either channel closes only when the sender has failed, and that failure is returned below.
+        let (mut unsent, mut made) = (0, Ok(()));
+        for letter in letters {
+            let Ok(letter) = letter.map_err(|error| made = Err(error)) else { break };
+            unsent += weight(&letter);
+            let mut open = queue.send(letter).is_ok();
+            while open && unsent > 2 * FRAME_BYTES {
+                open = receipts.recv().map(|bytes| unsent -= bytes).is_ok();
+            }
+            if !open {
+                break;
+            }
+        }
+        drop(queue);
+        let sent: Result<()> =
+            sender.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        made.and(sent.map_err(E::from))
+    })
+}
