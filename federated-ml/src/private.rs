@@ -29,7 +29,8 @@ pub(crate) fn digest<R: Iterator<Item = (u32, f64)>>(
     for (row, &(truth, weight)) in truths.iter().enumerate() {
         for (column, value) in entries(row).chain([(u32::MAX, truth), (u32::MAX, weight)]) {
             bytes.extend(column.to_le_bytes());
-            bytes.extend(value.to_le_bytes());
+            // Adding zero makes −0 the same as 0.
+            bytes.extend((value + 0.0).to_le_bytes());
         }
     }
     hasher.update(&bytes).finalize().to_string()

@@ -39,6 +39,9 @@ pub(crate) trait Curve: Sync {
     /// The sums of two lists of one length.
     fn add(&self, a: &Points, b: &Points) -> Points;
 
+    /// Adds terms to sums. Each pair names the place of a different sum, and that of its term.
+    fn add_into(&self, sums: &mut Points, terms: &Points, pairs: &[(usize, usize)]);
+
     fn negate(&self, points: &Points) -> Points;
 
     fn multiply(&self, points: &Points, scalar: &Scalar) -> Points;
@@ -82,7 +85,7 @@ fn sample(curve: &dyn Curve) -> Option<Vec<Encoding>> {
     let differences =
         curve.decode(&curve.encode(&curve.add(&multiples, &curve.negate(&products))))?;
     let mut groups = Groups::default();
-    groups.push(0..3);
+    groups.push([0, 1, 2, 2, 1, 0]);
     Some(curve.encode_doubles(&curve.sum(&differences, 3, &groups, Keep::EveryPrefix)))
 }
 

@@ -17,22 +17,24 @@ pub(crate) enum Points {
     Limbs(Vec<Coordinates>),
 }
 
-const FOREIGN: &str = "the points were made by another back end";
+/// The list of one form, borrowed in either way. A list of the other form must be empty.
+macro_rules! as_form {
+    ($name:ident, $form:ident => $point:ty $(, $mutable:tt)?) => {
+        pub(super) fn $name(&$($mutable)? self) -> &$($mutable)? [$point] {
+            if let Self::$form(points) = self {
+                return points;
+            }
+            assert!(self.len() == 0, "the points were made by another back end");
+            &$($mutable)? []
+        }
+    };
+}
 
 impl Points {
-    pub(super) fn dalek(&self) -> &[RistrettoPoint] {
-        match self {
-            Self::Dalek(points) => points,
-            Self::Limbs(points) => points.first().map_or(&[], |_| panic!("{FOREIGN}")),
-        }
-    }
-
-    pub(super) fn limbs(&self) -> &[Coordinates] {
-        match self {
-            Self::Limbs(points) => points,
-            Self::Dalek(points) => points.first().map_or(&[], |_| panic!("{FOREIGN}")),
-        }
-    }
+    as_form!(dalek, Dalek => RistrettoPoint);
+    as_form!(dalek_mut, Dalek => RistrettoPoint, mut);
+    as_form!(limbs, Limbs => Coordinates);
+    as_form!(limbs_mut, Limbs => Coordinates, mut);
 
     pub(crate) fn len(&self) -> usize {
         match self {

@@ -35,6 +35,11 @@ impl Curve for Dalek {
         Points::Dalek(a.dalek().iter().zip(b.dalek()).map(|(a, b)| a + b).collect())
     }
 
+    fn add_into(&self, sums: &mut Points, terms: &Points, pairs: &[(usize, usize)]) {
+        let (sums, terms) = (sums.dalek_mut(), terms.dalek());
+        pairs.iter().for_each(|&(sum, term)| sums[sum] += terms[term]);
+    }
+
     fn negate(&self, points: &Points) -> Points {
         Points::Dalek(points.dalek().iter().map(|point| -point).collect())
     }

@@ -76,7 +76,9 @@ proptest! {
         assert_agree(|curve| {
             let [a, b] = [&a, &b].map(|list| curve.decode(list).unwrap());
             let (sums, multiples) = (curve.add(&a, &b), curve.tabulate(&base).of(&scalars));
-            let differences = curve.add(&curve.negate(&sums), &curve.negate(&multiples));
+            let mut differences = curve.add(&curve.negate(&sums), &curve.negate(&multiples));
+            let crossed = Vec::from_iter((1..count).map(|at| (at, count - at)));
+            curve.add_into(&mut differences, &b, &crossed);
             [curve.multiply(&differences, &factor), a, sums, multiples, differences]
                 .map(|points| (curve.encode(&points), curve.encode_doubles(&points)))
         });

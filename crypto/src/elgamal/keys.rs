@@ -54,6 +54,18 @@ impl PublicKey {
         Ciphertexts(self.curve.sum(&ciphertexts.0, PARTS, groups, Keep::EveryPrefix))
     }
 
+    /// Adds terms to sums in place. Each pair names a different sum, and then its term.
+    ///
+    /// # Panics
+    ///
+    /// If either is out of range.
+    pub fn add_into(&self, sums: &mut Ciphertexts, terms: &Ciphertexts, pairs: &[(u32, u32)]) {
+        let points = |&(sum, term): &(u32, u32)| {
+            (0..PARTS).map(move |part| (PARTS * sum as usize + part, PARTS * term as usize + part))
+        };
+        self.curve.add_into(&mut sums.0, &terms.0, &Vec::from_iter(pairs.iter().flat_map(points)));
+    }
+
     /// Each plaintext of `a` less the one at the same place in `b`.
     pub fn subtract(&self, a: &Ciphertexts, b: &Ciphertexts) -> Result<Ciphertexts> {
         if a.len() != b.len() {

@@ -56,7 +56,7 @@ pub(crate) trait Cipher: Data + Clone {
 
 /// Makes an [`Adder`] of a public key that has methods of the same names.
 macro_rules! adder {
-    ($key:ty, $sums:ty) => {
+    ($key:ty, $sums:ty $(, $more:item)?) => {
         impl $crate::tree::histogram::Adder for $key {
             type Sums = $sums;
 
@@ -71,6 +71,8 @@ macro_rules! adder {
             fn subtract(&self, from: &$sums, values: &$sums) -> crypto::Result<$sums> {
                 self.subtract(from, values)
             }
+
+            $($more)?
         }
     };
 }

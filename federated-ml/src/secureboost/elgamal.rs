@@ -14,7 +14,14 @@ register!(Seal<SecretKey>, "secureboost.elgamal.seal");
 register!(Open<SecretKey>, "secureboost.elgamal.open");
 register!(Build<PublicKey>, "histogram.elgamal");
 
-adder!(PublicKey, Ciphertexts);
+adder!(
+    PublicKey,
+    Ciphertexts,
+    // Copying a sum costs about as much as adding to it.
+    fn add_into(&self, sums: &mut Ciphertexts, terms: &Ciphertexts, pairs: &[(u32, u32)]) {
+        self.add_into(sums, terms, pairs);
+    }
+);
 
 /// The mean row gets 14 bits. Past 2¹⁸ rows that falls, so that the search grows no longer, to 10.
 pub(super) fn range(rows: u64) -> u64 {

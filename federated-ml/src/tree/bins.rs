@@ -214,6 +214,8 @@ impl Kernel for Tally {
                 columns[column as usize - self.0.start].push((value, 1));
             }
         }
+        // Unlike the runs that are merged later, these have no order for a stable sort to use.
+        columns.iter_mut().for_each(|values| values.sort_unstable_by(|a, b| a.0.total_cmp(&b.0)));
         columns.iter_mut().for_each(collapse);
         Ok(columns)
     }
@@ -263,6 +265,16 @@ impl Column for Binned {
 
     fn concat(parts: &[&Self]) -> Self {
         Self::of(parts.iter().flat_map(|part| part.0.iter()))
+    }
+
+    // Every level reads these, so a spilled block is kept as plain words.
+    fn encode_column(&self) -> computing::Result<Vec<u8>> {
+        (self.0.ends.clone(), self.0.members.clone()).encode_column()
+    }
+
+    fn decode_column(bytes: &[u8]) -> computing::Result<Self> {
+        let (ends, members) = Column::decode_column(bytes)?;
+        Ok(Self(Groups { ends, members }))
     }
 }
 

@@ -22,6 +22,15 @@ pub(crate) trait Adder: Data + Clone {
     fn running_sums(&self, values: &Self::Sums, groups: &Groups) -> Self::Sums;
 
     fn subtract(&self, from: &Self::Sums, values: &Self::Sums) -> crypto::Result<Self::Sums>;
+
+    /// Adds terms to sums. Each pair names a different sum, and then its term.
+    fn add_into(&self, sums: &mut Self::Sums, terms: &Self::Sums, pairs: &[(u32, u32)]) {
+        let (count, mut groups) = (sums.len() as u32, Groups::default());
+        let mut term_of = vec![None; sums.len()];
+        pairs.iter().for_each(|&(sum, term)| term_of[sum as usize] = Some(count + term));
+        (0..).zip(term_of).for_each(|(sum, term)| groups.push([sum].into_iter().chain(term)));
+        *sums = self.sum_groups(&Self::Sums::concat(&[sums, terms]), &groups);
+    }
 }
 
 /// The adder of a party that sees the gradients.
@@ -58,6 +67,12 @@ pub(crate) struct Cell {
     pub rows: u64,
     /// Where the histogram keeps their sum.
     pub sum: u32,
+}
+
+impl Cell {
+    fn place(&self) -> (NodeId, u32) {
+        (self.node, self.slot)
+    }
 }
 
 /// The cells that have rows, by node and slot.
@@ -105,7 +120,7 @@ impl<S: Column> Histogram<S> {
         self.cells.extend(
             copied.into_iter().chain(reduced).zip(first..).map(|(cell, sum)| Cell { sum, ..cell }),
         );
-        self.cells.sort_unstable_by_key(|cell| (cell.node, cell.slot));
+        self.cells.sort_unstable_by_key(Cell::place);
         Ok(self)
     }
 }
@@ -175,17 +190,27 @@ impl<A: Adder> Kernel for Build<A> {
 
 impl<A: Adder> Reduce for Build<A> {
     fn merge(&self, left: Self::Output, right: Self::Output) -> computing::Result<Self::Output> {
-        let offset = left.sums.len() as u32;
-        let mut both = left.cells;
-        both.extend(right.cells.iter().map(|cell| Cell { sum: cell.sum + offset, ..*cell }));
-        both.sort_by_key(|cell| (cell.node, cell.slot));
-
-        let (mut cells, mut groups) = (Vec::new(), Groups::default());
-        for (run, sum) in both.chunk_by(|a, b| (a.node, a.slot) == (b.node, b.slot)).zip(0..) {
-            cells.push(Cell { rows: run.iter().map(|cell| cell.rows).sum(), sum, ..run[0] });
-            groups.push(run.iter().map(|cell| cell.sum));
+        let Histogram { mut cells, mut sums } = left;
+        let (mut pairs, mut new, mut ours) = (Vec::new(), Vec::new(), cells.iter_mut().peekable());
+        for theirs in &right.cells {
+            while ours.next_if(|cell| cell.place() < theirs.place()).is_some() {}
+            match ours.next_if(|cell| cell.place() == theirs.place()) {
+                Some(cell) => {
+                    cell.rows += theirs.rows;
+                    pairs.push((cell.sum, theirs.sum));
+                }
+                None => new.push(*theirs),
+            }
         }
-        let sums = self.adder.sum_groups(&A::Sums::concat(&[&left.sums, &right.sums]), &groups);
+        self.adder.add_into(&mut sums, &right.sums, &pairs);
+        if !new.is_empty() {
+            let more = right.sums.take(&Vec::from_iter(new.iter().map(|cell| cell.sum)));
+            cells.extend(
+                new.into_iter().zip(sums.len() as u32..).map(|(cell, sum)| Cell { sum, ..cell }),
+            );
+            cells.sort_by_key(Cell::place);
+            sums = A::Sums::concat(&[&sums, &more]);
+        }
         Ok(Histogram { cells, sums })
     }
 }

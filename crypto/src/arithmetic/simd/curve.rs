@@ -17,6 +17,7 @@ macro_rules! binary {
     )*};
 }
 
+/// The methods that differ only in the features that they enable.
 macro_rules! compiled_for {
     ($features:literal) => {
         #[inline(always)]
@@ -27,6 +28,14 @@ macro_rules! compiled_for {
                 work()
             }
             proved!(run(work))
+        }
+
+        #[inline(always)]
+        fn prefetch<T>(self, value: &T) {
+            for line in (0..size_of::<T>()).step_by(64) {
+                let address = std::ptr::from_ref(value).cast::<i8>().wrapping_add(line);
+                proved!(_mm_prefetch::<_MM_HINT_T0>(address));
+            }
         }
     };
 }

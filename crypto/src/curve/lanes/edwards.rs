@@ -2,7 +2,7 @@
 
 use super::constants::D;
 use super::field::{Field, Mask, Operand, limbs};
-use super::{Lanes, in_lane};
+use super::{Lanes, MOST_LANES, in_lane};
 use crate::curve::points::Coordinates;
 
 pub(super) const IDENTITY: Coordinates = [[0; 5], [1, 0, 0, 0, 0], [1, 0, 0, 0, 0], [0; 5]];
@@ -29,16 +29,17 @@ pub(super) struct Unfinished<V: Lanes> {
 pub(super) type Addend<V> = [Operand<V>; 3];
 
 impl<V: Lanes> Point<V> {
-    #[inline(always)]
-    pub(super) fn gather<'a>(v: V, point: impl Fn(usize) -> &'a Coordinates) -> Self {
-        let [x, y, z, t] =
-            limbs!(c => Field(v, limbs!(i => v.gather(|lane| point(lane)[c][i]))); 0 1 2 3);
-        Self { x, y, z, t }
+    pub(super) fn from_lanes(v: V, points: [&Coordinates; MOST_LANES]) -> Self {
+        compiled!(v, {
+            let [x, y, z, t] =
+                limbs!(c => Field(v, limbs!(i => v.gather(|lane| points[lane][c][i]))); 0 1 2 3);
+            Self { x, y, z, t }
+        })
     }
 
     /// The first points of a list that is not empty.
     pub(super) fn load(v: V, points: &[Coordinates]) -> Self {
-        compiled!(v, Self::gather(v, |lane| in_lane(points, lane)))
+        Self::from_lanes(v, std::array::from_fn(|lane| in_lane(points, lane)))
     }
 
     /// Writes as many lanes as `out` has places.

@@ -52,6 +52,9 @@ pub(crate) trait Lanes: Copy + Send + Sync + 'static {
     /// Runs `work` in a function of its own, compiled for these instructions.
     fn compiled<R>(self, work: impl FnOnce() -> R) -> R;
 
+    /// Asks for a value to be brought into the cache.
+    fn prefetch<T>(self, _value: &T) {}
+
     fn splat(self, value: u64) -> Self::Vector;
     fn gather(self, lane: impl Fn(usize) -> u64) -> Self::Vector;
     fn scatter(self, vector: Self::Vector) -> [u64; MOST_LANES];
@@ -140,6 +143,10 @@ impl<V: Lanes> Curve for V {
         make(a.limbs(), |start, a| {
             Point::load(*self, a).plus(&Point::load(*self, &b.limbs()[start..]))
         })
+    }
+
+    fn add_into(&self, sums: &mut Points, terms: &Points, pairs: &[(usize, usize)]) {
+        sums::add_into(*self, sums.limbs_mut(), terms.limbs(), pairs);
     }
 
     fn negate(&self, points: &Points) -> Points {

@@ -124,7 +124,7 @@ impl<V: Lanes> Table<V> {
     fn times(&self, scalars: &[Scalar]) -> Point<V> {
         let v = self.v;
         compiled!(v, {
-            let mut sum = Point::gather(v, |_| &self.start);
+            let mut sum = Point::load(v, &[self.start]);
             for (window, table) in self.windows.iter().enumerate() {
                 let (at, skip) = (window * WINDOW / 8, window * WINDOW % 8);
                 let values = v.gather(|lane| {

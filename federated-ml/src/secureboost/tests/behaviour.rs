@@ -238,17 +238,14 @@ fn elgamal_fits_heavy_tails_and_uneven_weights_as_paillier_does() {
         csv("id,a", 0..400, |row| format!("r{row},{}", row * 13 % 31)),
     ]);
     world.guest_options.weight = Some("w".into());
-    let [exact, rounded] = ["paillier", "elgamal"].map(|cipher| {
+    for cipher in ["paillier", "elgamal"] {
         let with = json!({
             "cipher": cipher, "objective": "regression", "num_trees": 2, "max_depth": 4,
             "guest_only_trees": 0, "min_leaf_rows": 1, "l2": 0, "learning_rate": 1,
         });
-        world.succeed(&boosting(2, with))[0].output("secureboost").to_vec()
-    });
-    for output in [exact, rounded] {
-        for cells in &output[1..] {
-            let gap = cells[1].parse::<f64>().unwrap() - label(cells[0][1..].parse().unwrap());
-            assert!(gap.abs() < 0.01, "{cells:?}");
+        for cells in &world.succeed(&boosting(2, with))[0].output("secureboost")[1..] {
+            let gap = cells[2].parse::<f64>().unwrap() - label(cells[0][1..].parse().unwrap());
+            assert!(gap.abs() < 0.01, "{cipher}: {cells:?}");
         }
     }
 }
