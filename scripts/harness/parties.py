@@ -18,6 +18,7 @@ from harness.process import DEADLINE_SECONDS, Process, running
 GUEST, GUEST_TABLE = "bank", "customers"
 HOST, HOST_TABLE = "telco", "usage"
 ARBITER = "hub"
+OUTLINE = {"guest": GUEST, "hosts": [HOST], "data": {GUEST: GUEST_TABLE, HOST: HOST_TABLE}}
 
 _DIRECT = build_opener(ProxyHandler({}))
 
@@ -47,6 +48,14 @@ class Party:
         with self.open(method, route, body) as answer:
             return json.load(answer)
 
+    def post(self, route: str, **fields: object) -> Any:
+        """Send a JSON object, and return the answer's JSON."""
+        return self.call("POST", route, json.dumps(fields, allow_nan=False).encode())
+
+    def grant(self, table: str, *allow: str) -> None:
+        """Let the guest's jobs read a table."""
+        self.post("/grants", table=table, to=GUEST, allow=allow)
+
     def upload(self, table: str, path: Path) -> None:
         """Stream a file into a table."""
         with path.open("rb") as file, self.open("PUT", f"/tables/{table}", file) as answer:
@@ -68,6 +77,20 @@ class Party:
         if job["status"] != "succeeded":
             raise Failure(f"the job is {job['status']}: {job['reason']}")
         return job
+
+    def metrics(self, job: Any) -> Any:
+        """This party's own metrics of a job, once it has ended here too."""
+        return self.wait(job["id"])["metrics"]
+
+    def output(self, job: Any, step: str) -> str:
+        """This party's output of a step, as CSV."""
+        with self.open("GET", f"/jobs/{job['id']}/outputs/{step}") as answer:
+            return answer.read().decode()
+
+    def bind(self, job: Any, table: str) -> None:
+        """As a host, let the guest score a table's ids online with the model of a job."""
+        self.wait(job["id"])
+        self.post(f"/models/{job['model']}/bind", table=table)
 
 
 @contextmanager
@@ -115,7 +138,7 @@ def guest_and_host(
         introduce(guest, host)
         guest.upload(GUEST_TABLE, guest_file)
         host.upload(HOST_TABLE, host_file)
-        host.call("POST", "/grants", json.dumps({"table": HOST_TABLE, "to": GUEST}).encode())
+        host.grant(HOST_TABLE)
         yield guest, host
 
 

@@ -4,11 +4,11 @@ import json
 from itertools import islice
 from pathlib import Path
 
-from harness.bench import meter, ours
+from harness.bench import meter
 from harness.bench.meter import Usage
 from harness.bench.part import Report, Setup, markdown
 from harness.binary import ROOT
-from harness.parties import ARBITER, guest_host_and_arbiter
+from harness.parties import ARBITER, OUTLINE, guest_host_and_arbiter
 from harness.process import running
 
 DRIVER = ROOT / "scripts/peers/fate_logistic.py"
@@ -55,9 +55,9 @@ def _cofit(setup: Setup, files: list[Path], epochs: int, arbiter: str | None) ->
     with guest_host_and_arbiter(setup.cofit, files[0].parent, *files) as parties:
         processes = [party.process for party in parties]
         start = meter.usage(processes)
-        parties[0].run(json.dumps({**ours.OUTLINE, "steps": steps[:1]}))
+        parties[0].run(json.dumps({**OUTLINE, "steps": steps[:1]}))
         middle = meter.usage(processes)
-        parties[0].run(json.dumps({**ours.OUTLINE, "arbiter": arbiter, "steps": steps}))
+        parties[0].run(json.dumps({**OUTLINE, "arbiter": arbiter, "steps": steps}))
         return (meter.usage(processes) - middle) - (middle - start)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NoReturn
 
-from harness.bench import link, load, logistic, page, psi, rounding, scale, secureboost
+from harness.bench import link, load, logistic, online, page, psi, rounding, scale, secureboost
 from harness.bench.part import Report, Setup
 from harness.binary import Cofit, build
 from harness.failure import Failure
@@ -25,6 +25,7 @@ PARTS: dict[str, Callable[[Setup, Path], Report]] = {
     "rounding": rounding.run,
     "logistic": logistic.run,
     "load": load.run,
+    "online": online.run,
 }
 
 
@@ -41,7 +42,7 @@ def _arguments() -> argparse.Namespace:
         metavar="N",
         type=int,
         default=1,
-        help="for a trial, generate N times fewer rows",
+        help="for a trial, generate N times fewer rows, and send requests for an Nth of the time",
     )
     parser.add_argument("--write", action="store_true", help="also update docs/performance.md")
     parser.add_argument("--binary", type=Path, help="measure this binary, and build none")

@@ -12,9 +12,7 @@ from harness.bench.meter import Measurement, Usage
 from harness.bench.network import LOOPBACK, Network
 from harness.binary import Cofit
 from harness.failure import Failure
-from harness.parties import GUEST, GUEST_TABLE, HOST, HOST_TABLE, guest_and_host
-
-OUTLINE = {"guest": GUEST, "hosts": [HOST], "data": {GUEST: GUEST_TABLE, HOST: HOST_TABLE}}
+from harness.parties import OUTLINE, guest_and_host
 
 
 def intersect(cofit: Cofit, work: Path, files: Sequence[Path]) -> tuple[Measurement, int]:
@@ -33,7 +31,7 @@ def boost(
 ) -> tuple[Measurement, float]:
     """The cost of all that follows the intersection, and the training AUC."""
     steps = [
-        {"use": "secureboost", "with": {**settings, "guest_only_trees": 0}},
+        {"use": "secureboost", "with": {**settings, "guest_only_trees": 0}, "baseline": False},
         {"use": "evaluate"},
     ]
     measured, job = _measure(cofit, work, files, steps, network, environment)

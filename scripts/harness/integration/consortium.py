@@ -1,6 +1,5 @@
 """The parties and tables that the jobs in conf/ name, made from the bundled data."""
 
-import json
 import math
 import random
 from collections.abc import Iterator
@@ -11,10 +10,13 @@ from pathlib import Path
 from harness.binary import ROOT, Cofit
 from harness.integration import tables
 from harness.integration.tables import Row
-from harness.parties import GUEST, HOST_TABLE, Party, guest_host_and_arbiter, introduce, serving
+from harness.parties import HOST_TABLE, Party, guest_host_and_arbiter, introduce, serving
 
 GUEST_FILE = ROOT / "tests/data/breast_cancer_guest.csv"
 HOST_FILE = ROOT / "tests/data/breast_cancer_host.csv"
+
+# The third site, and the table that every site has.
+INSURER, SITE_TABLE = "insurer", "members"
 
 # The standard deviation of the part of the made-up spending that no column explains.
 SPENDING_NOISE = 2
@@ -45,24 +47,20 @@ def launch(cofit: Cofit, work: Path) -> Iterator[Consortium]:
     def add(party: Party, name: str, rows: list[Row]) -> None:
         party.call("PUT", f"/tables/{name}", tables.write(work / "table.csv", rows).read_bytes())
 
-    def grant(party: Party, table: str, *allow: str) -> None:
-        body = {"table": table, "to": GUEST, "allow": allow}
-        party.call("POST", "/grants", json.dumps(body).encode())
-
     with (
         guest_host_and_arbiter(cofit, work, GUEST_FILE, HOST_FILE) as (guest, host, arbiter),
-        serving(cofit, work, "insurer") as insurer,
+        serving(cofit, work, INSURER) as insurer,
     ):
         for party in (guest, host, arbiter):
             introduce(party, insurer)
         add(guest, "spending", spending)
         add(guest, "claims", claims)
-        grant(host, HOST_TABLE, "partial-scores")
+        host.grant(HOST_TABLE, "partial-scores")
         sites = [guest, host, insurer]
         for first, site in enumerate(sites):
-            add(site, "members", joined[first :: len(sites)])
+            add(site, SITE_TABLE, joined[first :: len(sites)])
         for site in sites[1:]:
-            grant(site, "members", "dropouts")
+            site.grant(SITE_TABLE, "dropouts")
         labels = ({row["id"]: row["y"] for row in rows} for rows in (own, spending, claims))
         yield Consortium(guest, host, sites, tables.ids(joined), *labels)
 

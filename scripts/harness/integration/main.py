@@ -1,7 +1,8 @@
 """Build the release binary, start real parties, and check each job in conf/ over REST.
 
 Then run jobs under kills and network faults. With DATA_DIR, also train and score on real
-data through `cofit local`.
+data through `cofit local`, and compare a modeller's workflow with pandas, scikit-learn and
+XGBoost, which needs the packages in .ci/requirements.txt.
 """
 
 import argparse
@@ -12,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from harness import workflow
 from harness.binary import Cofit, build
 from harness.failure import Failure
 from harness.faults import disk, kills, network
@@ -65,7 +67,8 @@ def _results(cofit: Cofit, arguments: argparse.Namespace) -> Iterator[bool]:
                 yield _report(name, partial(check, cofit, Path(work)))
     if arguments.data is None:
         return
-    for case in acceptance.CASES + (acceptance.LONG_CASES if arguments.full else []):
+    long_cases = acceptance.LONG_CASES if arguments.full else []
+    for case in workflow.CASES + acceptance.CASES + long_cases:
         if arguments.only in case.name:
             with TemporaryDirectory() as work:
                 yield _report(case.name, partial(case.check, cofit, arguments.data, Path(work)))

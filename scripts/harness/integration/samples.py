@@ -1,12 +1,14 @@
 """Runs each job in conf/ on the bundled data, and checks what it gives."""
 
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from harness.binary import ROOT
 from harness.failure import Failure
-from harness.integration import consortium, expect, metrics, tables
+from harness.integration import cards, consortium, expect, metrics, tables
 from harness.integration.consortium import Consortium
 from harness.integration.expect import Bound
 from harness.integration.tables import Row
@@ -29,6 +31,11 @@ def check(parties: Consortium, name: str) -> list[str]:
     return CHECKS[name](parties, parties.guest.run(definition))
 
 
+def written(job: Any, use: str) -> Any:
+    """A step as the job's file has it."""
+    return next(step for step in job["definition"]["steps"] if step["use"] == use)
+
+
 def _auc(parties: Consortium, rows: list[Row], reported: float, within: float = 1e-9) -> float:
     """The AUC of scored rows, which must be the one that the job reported."""
     auc = metrics.auc([(parties.labels[row["id"]], row) for row in rows])
@@ -37,8 +44,7 @@ def _auc(parties: Consortium, rows: list[Row], reported: float, within: float = 
 
 
 def _output(party: Party, job: Any, step: str) -> list[Row]:
-    with party.open("GET", f"/jobs/{job['id']}/outputs/{step}") as answer:
-        return tables.parse(answer.read().decode())
+    return tables.parse(party.output(job, step))
 
 
 def _psi(parties: Consortium, job: Any) -> list[str]:
@@ -65,15 +71,32 @@ def _secureboost(parties: Consortium, job: Any) -> list[str]:
 
 
 def _early_stopping(parties: Consortium, job: Any) -> list[str]:
-    asked = next(
-        step["with"] for step in job["definition"]["steps"] if step["use"] == "secureboost"
-    )
-    boosted = job["metrics"]["secureboost"]
+    asked, boosted = written(job, "secureboost")["with"], job["metrics"]["secureboost"]
     losses = boosted["validation_loss"]
     best = losses.index(min(losses)) + 1
     return [
         expect.count("rounds run", len(losses), best + asked["early_stopping_rounds"]),
         expect.count("trees kept", boosted["trees"], best),
+        *_secureboost(parties, job),
+    ]
+
+
+def _tuning(parties: Consortium, job: Any) -> list[str]:
+    asked = written(job, "secureboost")["cross_validate"]
+    tuned, grid = job["metrics"]["secureboost"]["cross_validation"], asked["grid"]
+    results, test = tuned["results"], job["metrics"]["evaluate"]["test"]
+    tried = sorted(tuple(result["with"][key] for key in grid) for result in results)
+    expect.equal("parameters tried", tried, sorted(product(*grid.values())))
+    best = max(results, key=lambda result: result["mean"])
+    for party in (parties.guest, parties.host):
+        chosen = party.metrics(job)["secureboost"]["cross_validation"]["best"]
+        expect.equal("the best parameters", chosen, best["with"])
+    folds = [result["folds"] for result in results]
+    return [
+        expect.count("folds run", sum(map(len, folds)), len(tried) * asked["folds"]),
+        expect.close("means", (result["mean"] for result in results), map(fmean, folds), 1e-12),
+        Bound(at_least=0.95).check("auc of the best", best["mean"]),
+        Bound(0.5, test["auc"] - 0.01).check("auc of the guest alone", test["baseline"]["auc"]),
         *_secureboost(parties, job),
     ]
 
@@ -95,7 +118,7 @@ def _test_rows(party: Party, job: Any, step: str) -> list[Row]:
 
 
 def _coefficients(party: Party, job: Any, step: str) -> dict[str, float]:
-    entries = party.call("GET", f"/jobs/{job['id']}")["metrics"][step]["coefficients"]
+    entries = party.metrics(job)[step]["coefficients"]
     return {entry["column"]: entry["coefficient"] for entry in entries}
 
 
@@ -106,6 +129,17 @@ def _logistic(parties: Consortium, job: Any) -> list[str]:
         expect.count("coefficients at the guest", len(at_guest), 4),
         expect.count("at the host", len(at_host), 26),
         Bound(at_least=0.98).check("auc", _auc(parties, test, reported["auc"])),
+    ]
+
+
+def _scorecard(parties: Consortium, job: Any) -> list[str]:
+    rows, reported = _output(parties.guest, job, "scorecard"), job["metrics"]["evaluate"]["test"]
+    test = [row for row in rows if row["part"] == "test"]
+    files = [consortium.GUEST_FILE, consortium.HOST_FILE]
+    return [
+        expect.same_ids("rows", tables.ids(rows), parties.common),
+        *cards.check(parties, job, written(job, "scorecard")["with"], files, rows),
+        Bound(at_least=0.97).check("auc", _auc(parties, test, reported["auc"])),
     ]
 
 
@@ -165,7 +199,9 @@ CHECKS: dict[str, Callable[[Consortium, Any], list[str]]] = {
     "poisson.yaml": _poisson,
     "psi.yaml": _psi,
     "score.yaml": _score,
+    "scorecard.yaml": _scorecard,
     "secureboost.yaml": _secureboost,
+    "tuning.yaml": _tuning,
 }
 
 
