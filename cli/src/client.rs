@@ -130,8 +130,11 @@ impl Client {
     }
 
     pub(crate) fn output(&self, job: &str, step: &str, format: &str) -> Result<Download> {
-        let request = self.request(Method::GET, &["jobs", job, "outputs", step])?;
-        self.send(request.query(&[("format", format)]), TIMEOUT)
+        self.in_format(&["jobs", job, "outputs", step], format)
+    }
+
+    pub(crate) fn in_format(&self, route: &[&str], format: &str) -> Result<Download> {
+        self.send(self.request(Method::GET, route)?.query(&[("format", format)]), TIMEOUT)
     }
 
     pub(crate) fn post(&self, route: &[&str], json: impl Into<Upload>) -> Result<Value> {

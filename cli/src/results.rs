@@ -21,11 +21,24 @@ pub(crate) fn render(metrics: &Value) -> String {
         };
         if metrics.values().all(|part| part["rows"].is_number()) {
             tables.push(by_part(step, metrics));
+            let last = metrics.iter().next_back();
+            tables.extend(last.and_then(|(part, it)| {
+                Some(listed(&format!("{part} rows"), it["tables"].get("gains")?))
+            }));
             tables.extend(
                 metrics.iter().next_back().and_then(|(part, metrics)| confusion(part, metrics)),
             );
+        } else if metrics.values().all(|part| part["columns"].is_object()) {
+            tables.push(stability(step, metrics));
         } else {
-            lines.push(format!("{step}: {}", summary(metrics)));
+            lines.extend(
+                Some(summary(metrics))
+                    .filter(|it| !it.is_empty())
+                    .map(|it| format!("{step}: {it}")),
+            );
+            let lists = [metrics.get("columns"), metrics.get("card")];
+            tables.extend(lists.into_iter().flatten().map(|entries| listed(step, entries)));
+            tables.extend(metrics.get("cross_validation").map(tuning));
             tables.extend(metrics.get("importance").and_then(importance));
             tables.extend(metrics.get("coefficients").map(|all| coefficients("column", all)));
             tables.extend(metrics.get("centres").map(|all| centres(all, metrics.get("sizes"))));
@@ -36,11 +49,67 @@ pub(crate) fn render(metrics: &Value) -> String {
     paragraphs([lines.join("\n")].into_iter().chain(tables))
 }
 
-/// The coefficients in the metrics of a party other than the guest.
-pub(crate) fn coefficients_of(party: &str, metrics: &Value) -> String {
-    let steps =
-        metrics.as_object().into_iter().flatten().filter_map(|(_, step)| step.get("coefficients"));
-    paragraphs(steps.map(|all| coefficients(&format!("column of {party}"), all)))
+/// The coefficients and the scorecard in the metrics of a party other than the guest.
+pub(crate) fn of_host(party: &str, metrics: &Value) -> String {
+    let tables = |step: &Value| {
+        let weights =
+            step.get("coefficients").map(|all| coefficients(&format!("column of {party}"), all));
+        weights
+            .into_iter()
+            .chain(step.get("card").map(|card| listed(&format!("card of {party}"), card)))
+    };
+    paragraphs(metrics.as_object().into_iter().flat_map(Map::values).flat_map(tables))
+}
+
+/// A line for each entry, and a column for each plain value that any has.
+fn listed(title: &str, entries: &Value) -> String {
+    let entries = Vec::from_iter(items(entries).iter().filter_map(Value::as_object));
+    let names = plain_keys(entries.iter().copied());
+    let row = |entry: &&Map<String, Value>| {
+        names.iter().map(|&name| entry.get(name).map_or("-".into(), show)).collect()
+    };
+    let mut header = Vec::from_iter(names.iter().map(|name| name.replace('_', " ")));
+    header.first_mut().into_iter().for_each(|first| *first = format!("{title}: {first}"));
+    shortened(&header, entries.iter().map(row).collect())
+}
+
+/// The keys whose values are neither lists nor maps, in the order that they first come.
+fn plain_keys<'a>(maps: impl Iterator<Item = &'a Map<String, Value>>) -> Vec<&'a String> {
+    let mut names = Vec::new();
+    for (name, value) in maps.flatten() {
+        if !value.is_object() && !value.is_array() && !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    names
+}
+
+fn tuning(found: &Value) -> String {
+    let row = |result: &Value| {
+        let mark = if result["with"] == found["best"] { "best" } else { "" };
+        vec![result["with"].to_string(), show(&result["mean"]), show(&result["std"]), mark.into()]
+    };
+    let mean = format!("mean {}", show(&found["metric"]));
+    shortened(
+        &["cross-validation", &mean, "std", ""],
+        items(&found["results"]).iter().map(row).collect(),
+    )
+}
+
+/// The scores' index first, and then each column's.
+fn stability(step: &str, parts: &Map<String, Value>) -> String {
+    let lines = |pick: fn(&Value) -> &Value| {
+        let names = plain_keys(parts.values().filter_map(|part| pick(part).as_object()));
+        let row = |name: &String| {
+            [name.clone()]
+                .into_iter()
+                .chain(parts.values().map(|it| show(&pick(it)[name])))
+                .collect()
+        };
+        Vec::from_iter(names.into_iter().map(row))
+    };
+    let header = Vec::from_iter([step].into_iter().chain(parts.keys().map(String::as_str)));
+    shortened(&header, [lines(|part| part), lines(|part| &part["columns"])].concat())
 }
 
 fn coefficients(title: &str, entries: &Value) -> String {
@@ -127,7 +196,9 @@ fn summary(metrics: &Map<String, Value>) -> String {
         let value = match value.as_array() {
             Some(curve) if name.ends_with("loss") => curve.last()?,
             Some(list)
-                if name == "sizes" || list.is_empty() || list.iter().any(Value::is_object) =>
+                if name == "sizes"
+                    || list.is_empty()
+                    || list.iter().any(|item| item.is_object() || item.is_array()) =>
             {
                 return None;
             }
@@ -141,17 +212,17 @@ fn summary(metrics: &Map<String, Value>) -> String {
 
 /// A row for each metric, and a column for each part of the rows, such as train and test.
 fn by_part(step: &str, parts: &Map<String, Value>) -> String {
-    let mut names: Vec<&String> = Vec::new();
-    for (name, value) in parts.values().filter_map(Value::as_object).flatten() {
-        if !value.is_object() && !names.contains(&name) {
-            names.push(name);
-        }
-    }
-    let header: Vec<&str> = [step].into_iter().chain(parts.keys().map(String::as_str)).collect();
+    let mut columns = Vec::from_iter(parts.iter().map(|(part, metrics)| (part.clone(), metrics)));
+    let last = parts.iter().next_back();
+    columns.extend(last.and_then(|(part, metrics)| {
+        Some((format!("{part}, guest alone"), metrics.get("baseline")?))
+    }));
+    let header: Vec<&str> =
+        [step].into_iter().chain(columns.iter().map(|column| &*column.0)).collect();
     let row = |name: &String| {
-        [name.clone()].into_iter().chain(parts.values().map(|part| show(&part[name]))).collect()
+        [name.clone()].into_iter().chain(columns.iter().map(|it| show(&it.1[name]))).collect()
     };
-    table(&header, names.into_iter().map(row))
+    table(&header, plain_keys(parts.values().filter_map(Value::as_object)).into_iter().map(row))
 }
 
 fn confusion(part: &str, metrics: &Value) -> Option<String> {

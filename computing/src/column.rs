@@ -94,8 +94,9 @@ impl Element for bool {}
 impl Element for () {}
 
 impl Element for String {
+    /// With what an allocator adds, which for a short id is more than its text.
     fn heap_bytes(&self) -> usize {
-        self.len()
+        (self.len() + 8).next_multiple_of(16).max(32)
     }
 }
 

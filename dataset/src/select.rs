@@ -9,7 +9,20 @@ impl Schema {
     /// The same schema with only the fields that have one of these names. Ids and labels stay.
     pub fn only(&self, names: &[String]) -> Self {
         let fields = self.positions(names).into_iter().map(|at| self.fields[at as usize].clone());
-        Self { fields: fields.collect(), ..self.clone() }
+        Self { fields: fields.collect(), notes: self.notes.clone(), ..self.without_fields() }
+    }
+
+    /// The same schema with no fields and no notes.
+    pub fn without_fields(&self) -> Self {
+        Self {
+            id: self.id.clone(),
+            fields: Vec::new(),
+            label: self.label.clone(),
+            weight: self.weight.clone(),
+            base_margins: self.base_margins.clone(),
+            notes: Vec::new(),
+            ..*self
+        }
     }
 
     fn positions(&self, names: &[String]) -> Vec<u32> {

@@ -51,8 +51,10 @@ pub(crate) fn agree(job: &Job, session: &Session, steps: &[Planned]) -> Result<(
 }
 
 fn terms(job: &Job, steps: &[Planned]) -> Terms {
-    let order =
-        steps.iter().map(|step| format!("{}({})", step.uses, step.input.map_or(0, |i| i + 1)));
+    let order = steps.iter().map(|step| {
+        let inputs = step.inputs.iter().map(|input| input.map_or(0, |at| at + 1).to_string());
+        format!("{}({})", step.uses, Vec::from_iter(inputs).join(" "))
+    });
     let mut terms = BTreeMap::from([
         ("the protocol version".into(), PROTOCOL.to_string()),
         ("the list of parties".into(), job.parties().join(", ")),
@@ -60,6 +62,7 @@ fn terms(job: &Job, steps: &[Planned]) -> Terms {
         ("seed".into(), job.seed.to_string()),
     ]);
     terms.extend(job.model.clone().map(|model| ("model".into(), model)));
+    terms.extend(job.warm_start.clone().map(|model| ("warm_start".into(), model)));
     terms.extend(job.arbiter.clone().map(|arbiter| ("arbiter".into(), arbiter)));
     for step in steps {
         for (key, value) in step.settings.as_object().into_iter().flatten() {

@@ -5,8 +5,13 @@ use std::fmt::Display;
 use computing::Engine;
 use crypto::Seed;
 use federation::{Guest, Holder, Host, Link, Message, Session};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::error::{Error, Result};
+use crate::frame::Frame;
+use crate::lineage::Lineage;
+use crate::model::damaged;
 use crate::team::Team;
 use crate::{Checkpoints, Job, Observer, Use};
 
@@ -34,6 +39,12 @@ pub(crate) struct Context<'a> {
     pub observer: &'a dyn Observer,
     /// None in a job that cannot be resumed.
     pub checkpoints: Option<&'a dyn Checkpoints>,
+    /// The fitted steps that led to this step's input.
+    pub lineage: &'a Lineage,
+    /// Its inputs after the first.
+    pub others: &'a [Frame],
+    /// What the learner kept of the model that it starts from.
+    pub start: Option<&'a Value>,
 }
 
 impl Context<'_> {
@@ -101,6 +112,11 @@ impl Context<'_> {
     pub(crate) fn on_its_own<T>(&self, work: impl FnOnce(&Context) -> T) -> T {
         let (job, team) = (&self.job.for_one(self.session.me()), &Team::alone());
         work(&Context { job, team, role: Role::Guest, ..self.clone() })
+    }
+
+    /// The part of the model that a warm start goes on from.
+    pub(crate) fn started_from<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        self.start.map(T::deserialize).transpose().map_err(damaged)
     }
 
     /// Call this before the thing is done.

@@ -202,15 +202,19 @@ struct Probe {
 impl Probes {
     /// A row's terms, `None` where a number is missing.
     fn known(&self, matrix: &Matrix, row: usize) -> impl Iterator<Item = Option<f64>> {
-        self.probes.iter().map(move |probe| {
-            let value = matrix.get(row, probe.position).or(self.absent);
-            let raw = match probe.reads {
-                Reads::Number => value?,
-                Reads::Is(code) => f64::from(value.is_some() && value == code),
-                Reads::Missing => f64::from(value.is_none()),
-            };
-            Some((raw - probe.mean) * probe.factor)
-        })
+        let value = move |probe: &Probe| matrix.get(row, probe.position);
+        self.probes.iter().enumerate().map(move |(at, probe)| self.term(at, value(probe)))
+    }
+
+    /// One term, given its column's value.
+    pub(crate) fn term(&self, at: usize, value: Option<f64>) -> Option<f64> {
+        let (probe, value) = (&self.probes[at], value.or(self.absent));
+        let raw = match probe.reads {
+            Reads::Number => value?,
+            Reads::Is(code) => f64::from(value.is_some() && value == code),
+            Reads::Missing => f64::from(value.is_none()),
+        };
+        Some((raw - probe.mean) * probe.factor)
     }
 
     /// A row's terms, and then the constant 1.

@@ -7,6 +7,7 @@ use dataset::{Dataset, Rows, Schema};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
+use crate::features::Findings;
 use crate::target::Target;
 
 /// What a set of rows is for.
@@ -50,6 +51,9 @@ pub(crate) struct Frame {
     /// Never empty. The first part is the one to train on, or to score.
     pub parts: Vec<Part>,
     pub scores: Option<Scores>,
+    /// Those of the same learner on the guest's columns alone.
+    pub baseline: Option<Scores>,
+    pub findings: Arc<Findings>,
     /// Whether the rows have been through the intersection.
     pub aligned: bool,
 }
@@ -57,7 +61,13 @@ pub(crate) struct Frame {
 impl Frame {
     pub(crate) fn new(data: Dataset, purpose: Purpose) -> Self {
         let parts = vec![Part { purpose, rows: data.rows }];
-        Self { schema: Arc::new(data.schema), parts, scores: None, aligned: false }
+        let (schema, findings) = (Arc::new(data.schema), Arc::default());
+        Self { schema, parts, scores: None, baseline: None, findings, aligned: false }
+    }
+
+    /// For a step that changes the rows, after which scores would not fit them.
+    pub(crate) fn unscored(self) -> Self {
+        Self { scores: None, baseline: None, ..self }
     }
 
     /// The rows to train on, or to score. It is an error if there are none.

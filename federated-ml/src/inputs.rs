@@ -45,8 +45,25 @@ impl Inputs {
         }
     }
 
+    /// Fails unless a model with these inputs can go on learning from `given`.
+    pub(crate) fn check_start(&self, given: &Self) -> Result<()> {
+        let text = "`warm_start` needs just the columns that its model was trained on";
+        (self.columns == given.columns).then_some(()).ok_or_else(|| Error::shared(text))
+    }
+
     /// Matches the columns by name. Their order and any further columns do not matter.
     pub(crate) fn bind<'a>(&self, schema: &'a Schema) -> Result<Binding<'a>> {
+        // One fitted step hands the next just its columns, in order, for every row that is scored online.
+        let alike = |(column, field): (&Feature, &dataset::Field)| {
+            column.name == field.name && column.categorical == (field.kind != Kind::Number)
+        };
+        if (self.columns.len(), self.base_margins)
+            == (schema.fields.len(), schema.base_margins.len())
+            && schema.sparse.is_none()
+            && self.columns.iter().zip(&schema.fields).all(alike)
+        {
+            return Ok(Binding::whole(schema));
+        }
         let exact: HashMap<&str, usize> =
             schema.fields.iter().enumerate().map(|(at, field)| (field.name.as_str(), at)).collect();
         let (mut positions, mut faults) = (Vec::new(), Vec::new());
@@ -151,12 +168,17 @@ impl<'a> Binding<'a> {
         self.positions[column]
     }
 
+    /// The categories that the table has in the model's column.
+    pub(crate) fn levels(&self, column: usize) -> &'a [String] {
+        match self.schema.fields.get(self.positions[column]).map(|field| &field.kind) {
+            Some(Kind::Category { levels }) => levels,
+            _ => &[],
+        }
+    }
+
     /// How the table stores a category of the model's column, if it has it.
     pub(crate) fn code(&self, column: usize, level: &String) -> Option<f64> {
-        let Kind::Category { levels } = &self.schema.fields.get(self.positions[column])?.kind
-        else {
-            return None;
-        };
+        let levels = self.levels(column);
         // Each format spells truth values in its own case.
         let is_truth = ["true", "false"].iter().any(|word| word.eq_ignore_ascii_case(level));
         let alike = || levels.iter().position(|other| other.eq_ignore_ascii_case(level));

@@ -10,13 +10,17 @@ mod descent;
 mod encoding;
 mod error;
 mod evaluate;
+mod export;
+mod features;
 mod frame;
 mod horizontal;
 mod inputs;
 mod job;
 mod labels;
 mod learner;
+mod lineage;
 mod model;
+mod online;
 mod pipeline;
 #[cfg(test)]
 mod plain;
@@ -33,11 +37,14 @@ mod team;
 #[cfg(test)]
 mod testing;
 mod tree;
+mod tuning;
 mod units;
 mod vertical;
 
 pub use checkpoint::Checkpoints;
 pub use error::{Error, Result, Setback};
+pub use export::Whole;
 pub use job::{CONCESSIONS, Cost, Demands, Disclosure, Job, Size, job_schema, step_names};
 pub use model::Model;
+pub use online::{Answer, Lookup, Scorer};
 pub use pipeline::{Observer, Outcome, Run, Use, check, run};

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::Job;
 use crate::error::{Error, Result};
-use crate::step::{self, Entry, Step, to_json};
+use crate::step::{self, Entry, Stage, Step, to_json};
 
 const FORMAT: u64 = 1;
 
@@ -18,7 +18,7 @@ pub struct Model {
     party: String,
     guest: String,
     hosts: Vec<String>,
-    /// The last is the learner.
+    /// One of them is the learner.
     steps: Vec<Fitted>,
 }
 
@@ -81,19 +81,37 @@ impl Model {
 
     /// The step that learnt it.
     pub fn learner(&self) -> &str {
-        self.steps.last().map_or("", |step| &step.uses)
+        self.learner_step().map_or("", |step| &step.uses)
+    }
+
+    /// What that step keeps.
+    pub(crate) fn learnt(&self) -> &Value {
+        self.learner_step().map_or(&Value::Null, |step| &step.fitted)
+    }
+
+    fn learner_step(&self) -> Option<&Fitted> {
+        self.steps.iter().find(|step| step::find(&step.uses).is_some_and(|entry| entry.learner))
+    }
+
+    pub(crate) fn steps(&self) -> &[Fitted] {
+        &self.steps
     }
 
     /// The steps that score new data.
     pub(crate) fn restore(&self) -> Result<Vec<(&'static Entry, Box<dyn Step>)>> {
-        if !step::find(self.learner()).is_some_and(|entry| entry.learner) {
-            return Err(damaged("it does not end in a known learner"));
-        }
-        let restore = |step: &Fitted| {
-            let entry = step::find(&step.uses).ok_or_else(|| damaged("it has an unknown step"))?;
-            Ok((entry, (entry.restore)(&step.fitted).map_err(damaged)?))
-        };
-        self.steps.iter().map(restore).collect()
+        self.learner_step().ok_or_else(|| damaged("it has no known learner"))?;
+        self.steps.iter().map(Fitted::restore).collect()
+    }
+}
+
+impl Fitted {
+    fn restore(&self) -> Result<(&'static Entry, Box<dyn Step>)> {
+        let entry = step::find(&self.uses).ok_or_else(|| damaged("it has an unknown step"))?;
+        Ok((entry, (entry.restore)(&self.fitted).map_err(damaged)?))
+    }
+
+    pub(crate) fn stage(&self) -> Result<Stage> {
+        Ok(self.restore()?.1.stage())
     }
 }
 

@@ -1,19 +1,25 @@
 //! Checks a job against a party's data, and runs its steps.
 
+use std::borrow::Cow;
+
 use arbiter::{Desk, Group, Seat};
 use computing::Engine;
 use crypto::Seed;
 use dataset::{Dataset, Output, Schema};
-use federation::Session;
+use federation::{Holder, Session, message};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tracing::subscriber::NoSubscriber;
 
 use crate::agree::agree;
 use crate::checkpoint::Checkpoints;
-use crate::context::Context;
+use crate::context::{Context, Role};
 use crate::error::{Error, Result};
-use crate::frame::{Frame, Purpose};
-use crate::job::{Job, plan};
+use crate::frame::{Frame, Purpose, Scores};
+use crate::job::{Job, Planned, plan};
+use crate::lineage::Lineage;
 use crate::model::{Fitted, Model};
+use crate::step::Done;
 use crate::team::Team;
 
 /// Hears how a job is getting on.
@@ -28,6 +34,10 @@ pub trait Observer: Sync {
     fn finished(&self, step: &str, metrics: &Value);
     /// Allows a use of this party's table, and accounts for it durably. All parties hear a refusal.
     fn permit(&self, what: Use) -> std::result::Result<(), String>;
+    /// Whether this host lets the guest see its columns' names, and not just aliases.
+    fn shares_names(&self) -> bool {
+        false
+    }
 }
 
 /// A use of a party's table that its owner may want to limit.
@@ -85,22 +95,66 @@ pub fn check(job: &Job, me: &str, schema: Option<&Schema>, model: Option<&Model>
         (Ok(role), Ok(steps)) => (role, steps),
         (role, steps) => return role.err().into_iter().chain(steps.err()).collect(),
     };
-    if let Some(model) = model
-        && (model.party() != me || model.guest() != job.guest || model.hosts() != job.hosts)
-    {
-        return vec![Error::private(
-            format!(
-                "this is {}'s part of a model with guest {} and hosts [{}]: \
-                 a job that scores with it names the same parties, in that order",
-                model.party(),
-                model.guest(),
-                model.hosts().join(", ")
-            ),
-            "its model was trained with other parties, or in another order",
-        )];
+    let mut faults = Vec::new();
+    if let Some(id) = &job.warm_start {
+        faults =
+            check_start(job, me, &steps, schema, model, id).unwrap_or_else(|error| vec![error]);
+    } else if let Some(Err(error)) = model.map(|model| check_parties(job, me, model)) {
+        return vec![error];
     }
-    let Some(schema) = schema else { return Vec::new() };
-    steps.iter().flat_map(|planned| planned.step.check(job, role, schema)).collect()
+    faults.extend(check_steps(job, role, &steps, schema));
+    faults
+}
+
+fn check_steps(job: &Job, role: Role, steps: &[Planned], schema: Option<&Schema>) -> Vec<Error> {
+    let Some(mut schema) = schema.map(Cow::Borrowed) else { return Vec::new() };
+    let mut faults = Vec::new();
+    for planned in steps {
+        let found = planned.step.check(job, role, &schema);
+        // What a model's later steps expect is made by its earlier ones.
+        if job.model.is_some() && !found.is_empty() {
+            return found;
+        }
+        faults.extend(found);
+        schema = planned.step.reshape(&schema).map_or(schema, Cow::Owned);
+    }
+    faults
+}
+
+fn check_parties(job: &Job, me: &str, model: &Model) -> Result<()> {
+    if model.party() == me && model.guest() == job.guest && model.hosts() == job.hosts {
+        return Ok(());
+    }
+    Err(Error::private(
+        format!(
+            "this is {}'s part of a model with guest {} and hosts [{}]: \
+             a job that uses it names the same parties, in that order",
+            model.party(),
+            model.guest(),
+            model.hosts().join(", ")
+        ),
+        "its model was trained with other parties, or in another order",
+    ))
+}
+
+/// A job can start from a model of its own learner that could score this party's table.
+fn check_start(
+    job: &Job,
+    me: &str,
+    steps: &[Planned],
+    schema: Option<&Schema>,
+    model: Option<&Model>,
+    id: &str,
+) -> Result<Vec<Error>> {
+    let model = model.ok_or_else(|| Error::shared(format!("there is no model {id:?}")))?;
+    let learner =
+        steps.iter().find(|step| step.learner).filter(|step| step.uses == model.learner());
+    let other = || Error::shared("`warm_start` names a model of another learner than this job's");
+    let mut scoring =
+        if learner.ok_or_else(other)?.is_pooled() { job.for_one(me) } else { job.clone() };
+    check_parties(&scoring, me, model)?;
+    scoring.model = Some(id.into());
+    Ok(check_steps(&scoring, scoring.role_of(me)?, &plan(&scoring, Some(model))?, schema))
 }
 
 /// Runs this party's role, and blocks until it ends. On an error, the caller tells the peers
@@ -122,7 +176,7 @@ pub fn run(run: Run) -> Result<Outcome> {
         agree(job, &session, &steps)?;
         for step in steps {
             observer.started(&step.name);
-            desk.serve_step()?;
+            (0..step.runs).try_for_each(|_| desk.serve_step())?;
             observer.finished(&step.name, &Value::Object(Default::default()));
         }
         return Ok(outcome);
@@ -136,18 +190,41 @@ pub fn run(run: Run) -> Result<Outcome> {
     agree(job, &session, &steps)?;
     let (role, seed, team) =
         (job.role_of(&me)?, Seed::public(job.seed), &Team::new(seat.and_then(Group::new)));
-    let secret = secret.derive("steps");
-    let cx =
-        Context { job, role, engine, session, seed, secret, team, step: "", observer, checkpoints };
+    let (secret, lineage) = (secret.derive("steps"), &Lineage::default());
+    let (step, others, start) = ("", &[][..], None);
+    let cx = Context {
+        job,
+        role,
+        engine,
+        session,
+        seed,
+        secret,
+        team,
+        step,
+        observer,
+        checkpoints,
+        lineage,
+        others,
+        start,
+    };
 
-    let table = Frame::new(data, if model.is_some() { Purpose::Scored } else { Purpose::Train });
+    let table =
+        Frame::new(data, if job.model.is_some() { Purpose::Scored } else { Purpose::Train });
     // Each step's output, with the fitted steps that led to it, for as long as a step needs it.
-    let mut results: Vec<Option<(Frame, Vec<Fitted>)>> = Vec::new();
+    let mut results: Vec<Option<(Frame, Lineage)>> = Vec::new();
+    let last_learner = steps.iter().rposition(|step| step.learner);
     for (position, planned) in steps.iter().enumerate() {
-        let earlier = planned.input.and_then(|input| results[input].clone());
-        let (input, mut lineage) = earlier.unwrap_or_else(|| (table.clone(), Vec::new()));
+        let take = |input: &Option<usize>| {
+            input
+                .and_then(|input| results[input].clone())
+                .unwrap_or_else(|| (table.clone(), Lineage::default()))
+        };
+        let ((input, mut lineage), others) = (
+            take(&planned.inputs[0]),
+            Vec::from_iter(planned.inputs[1..].iter().map(|it| take(it).0)),
+        );
         for (index, result) in results.iter_mut().enumerate() {
-            if steps[position + 1..].iter().all(|later| later.input != Some(index)) {
+            if steps[position + 1..].iter().all(|later| !later.inputs.contains(&Some(index))) {
                 *result = None;
             }
         }
@@ -155,27 +232,104 @@ pub fn run(run: Run) -> Result<Outcome> {
         let name = planned.name.as_str();
         tracing::info!("{name} started");
         observer.started(name);
-        let done = planned.step.run(&Context { step: name, ..cx.at(name) }, input)?;
+        let start = model.as_ref().filter(|_| planned.learner);
+        let done = run_step(
+            &Context { step: name, others: &others, ..cx.at(name) },
+            planned,
+            input,
+            &mut lineage,
+            start,
+        )?;
         let own_rows = done.frame.parts.iter().map(|part| part.rows.count()).sum();
-        // After a horizontal learner, the rows used are those of all sites.
-        let is_pooled = planned.needs.smallest_sum.is_some();
-        if is_pooled || done.frame.aligned || job.hosts.is_empty() {
-            outcome.rows = if is_pooled { team.sum_counts([own_rows])?[0] } else { own_rows };
+        // After a step across sites, the rows used are those of all sites.
+        if planned.is_pooled() || done.frame.aligned || job.hosts.is_empty() {
+            outcome.rows =
+                if planned.is_pooled() { team.sum_counts([own_rows])?[0] } else { own_rows };
         }
-        team.group().map(|mut group| group.end_step()).transpose()?;
+        team.end_step()?;
         tracing::info!("{name} finished");
         observer.finished(name, &done.metrics);
 
         outcome.outputs.extend(done.output.map(|output| (name.to_owned(), output)));
-        let fitted = done.fitted.map(|fitted| Fitted { uses: planned.uses.into(), fitted });
-        if planned.learner {
-            let pipeline = lineage.iter().cloned().chain(fitted).collect();
-            let parties = if is_pooled { &job.for_one(&me) } else { job };
-            outcome.model = Some(Model::new(id, &me, parties, pipeline));
-        } else {
-            lineage.extend(fitted);
+        if planned.learnt_at.is_none() {
+            lineage.forget_learner();
+        }
+        if let Some(fitted) = done.fitted {
+            lineage.record(planned.place, Fitted { uses: planned.uses.into(), fitted });
+            if let Some(learner) = planned.learnt_at.filter(|&at| Some(at) == last_learner) {
+                let parties = if steps[learner].is_pooled() { &job.for_one(&me) } else { job };
+                outcome.model = Some(Model::new(id, &me, parties, lineage.pipeline()?));
+            }
         }
         results.push(Some((done.frame, lineage)));
     }
     Ok(Outcome { dropped: team.dropped(), ..outcome })
+}
+
+/// A hash of the model that a site starts from.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Start([u8; 32]);
+message!(Start: Holder => Holder);
+
+fn run_step(
+    cx: &Context,
+    planned: &Planned,
+    mut input: Frame,
+    lineage: &mut Lineage,
+    start: Option<&Model>,
+) -> Result<Done> {
+    if let Some(model) = start {
+        let own = Start(blake3::hash(model.learnt().to_string().as_bytes()).into());
+        if planned.is_pooled()
+            && cx.at("start").gather(own.clone())?.iter().any(|other| *other != own)
+        {
+            return Err(Error::shared("the sites' models for `warm_start` differ"));
+        }
+        if input.aligned && cx.role != Role::Guest {
+            cx.permit(Use::ScoredRows(input.parts.iter().map(|part| part.rows.count()).sum()))?;
+        }
+        input = lineage.resume(model, input)?;
+    }
+    let alone = (planned.baseline && cx.role == Role::Guest).then(|| input.clone());
+    let mut done = planned
+        .step
+        .run(&Context { lineage, start: start.map(Model::learnt), ..cx.clone() }, input)?;
+    if planned.learner {
+        done.frame.baseline =
+            alone.map(|input| baseline(cx, planned, input)).transpose()?.flatten();
+    }
+    Ok(done)
+}
+
+/// The scores of the same learner on the guest's columns alone. The job goes on without them if that
+/// cannot be trained.
+fn baseline(cx: &Context, planned: &Planned, input: Frame) -> Result<Option<Scores>> {
+    let cx = Context { observer: &Unheard, checkpoints: None, ..cx.clone() };
+    let train = || cx.on_its_own(|cx| planned.step.run(cx, input));
+    match tracing::subscriber::with_default(NoSubscriber::new(), train) {
+        Ok(done) => Ok(done.frame.scores),
+        Err(error) if error.is_cancelled() || error.setback().is_some() => Err(error),
+        Err(error) => {
+            tracing::warn!("there is no baseline on the guest's columns alone: {error}");
+            Ok(None)
+        }
+    }
+}
+
+struct Unheard;
+
+impl Observer for Unheard {
+    fn started(&self, _: &str) {}
+
+    fn progress(&self, _: &str, _: u64, _: u64) {}
+
+    fn commit(&self, _: &str, _: &Value) -> std::io::Result<()> {
+        Ok(())
+    }
+
+    fn finished(&self, _: &str, _: &Value) {}
+
+    fn permit(&self, _: Use) -> std::result::Result<(), String> {
+        Ok(())
+    }
 }

@@ -1,7 +1,7 @@
 //! Turns margins into the table of predictions that users get.
 
 use computing::{Block, Input, Kernel, Table, Task, register};
-use dataset::{Cells, Output, Rows, Values};
+use dataset::{Cells, Field, Kind, Output, Rows, Schema, Values};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::frame::{Frame, Margins, Part, Purpose, Scores};
 use crate::step::Done;
 use crate::target::{Target, likeliest};
+use crate::vertical::Points;
 
 /// Scores every part of the frame. Only a party with a `target` gets margins, and an output.
 pub(crate) fn of_parts(
@@ -31,18 +32,20 @@ pub(crate) fn of_parts(
         metrics["unscored"] = (frame.schema.rows - rows).into();
         frame.scores = Some(Scores { target: target.clone(), margins });
     }
-    let output = frame.scores.as_ref().map(|scores| output(&frame, scores)).transpose()?;
+    let output = frame.scores.as_ref().map(|scores| output(&frame, scores, None)).transpose()?;
     Ok(Done { frame, metrics, output, fitted: None })
 }
 
-fn output(frame: &Frame, Scores { target, margins }: &Scores) -> Result<Output> {
-    let mut header = vec!["prediction".to_owned()];
-    match target.classes.len() {
-        2 => header.push("score".into()),
-        _ => header.extend(target.classes.iter().map(|class| format!("score_{class}"))),
-    }
-    by_line(frame, header, |index, part| {
-        let kernel = Predictions { target: target.clone(), purpose: part.purpose };
+pub(crate) fn output(
+    frame: &Frame,
+    Scores { target, margins }: &Scores,
+    points: Option<Points>,
+) -> Result<Output> {
+    let scores = target.score_names().into_iter().map(|named| named.1);
+    let header =
+        ["prediction".into()].into_iter().chain(scores).chain(points.map(|_| "points".into()));
+    by_line(frame, header.collect(), |index, part| {
+        let kernel = Predictions { target: target.clone(), purpose: part.purpose, points };
         part.rows.zip(&margins[index]).map_partitions(kernel)
     })
 }
@@ -73,6 +76,7 @@ pub(crate) fn lines(rows: &Rows, purpose: Purpose, columns: Vec<Values>) -> Bloc
 struct Predictions {
     target: Target,
     purpose: Purpose,
+    points: Option<Points>,
 }
 register!(Predictions, "scores.predictions");
 
@@ -93,9 +97,48 @@ impl Kernel for Predictions {
             cells.push(Values::Text(
                 scores.iter().map(|row| classes[likeliest(row)].clone()).collect(),
             ));
-            // Of two classes, only the last has a column.
-            cells.extend((usize::from(classes.len() == 2)..classes.len()).map(numbers));
+            cells.extend(self.target.score_names().iter().map(|named| numbers(named.0)));
         }
+        let points = |points: Points| {
+            margins.values.values.iter().map(|&margin| points.of(margin)).collect()
+        };
+        cells.extend(self.points.map(points).map(Values::Number));
         Ok(lines(rows, self.purpose, cells))
+    }
+}
+
+/// The scores of one of the frame's parts as a table of their own, if this party has any.
+pub(crate) fn as_rows(frame: &Frame, part: usize) -> Result<Option<(Schema, Table<u64, Rows>)>> {
+    let Some(Scores { target, margins }) = &frame.scores else { return Ok(None) };
+    let named = if target.classes.is_empty() {
+        vec![(0, "prediction".into())]
+    } else {
+        target.score_names()
+    };
+    let (classes, names): (Vec<_>, Vec<_>) = named.into_iter().unzip();
+    let fields =
+        names.into_iter().map(|name| Field { name, kind: Kind::Number, missing: 0 }).collect();
+    let rows =
+        frame.parts[part].rows.zip(&margins[part]).map_values(AsRows(target.clone(), classes))?;
+    Ok(Some((Schema { fields, ..Schema::default() }, rows)))
+}
+
+#[derive(Serialize, Deserialize)]
+struct AsRows(Target, Vec<usize>);
+register!(AsRows, "scores.as_rows");
+
+impl Kernel for AsRows {
+    type Input = (Block<u64, Rows>, Block<u64, Margins>);
+    type Output = Rows;
+
+    fn run(&self, _: &Task, (rows, margins): Input<'_, Self>) -> computing::Result<Rows> {
+        let (Rows { ids, lines, matrix }, mut values) = (&rows.values, Vec::new());
+        for row in 0..ids.len() {
+            let scores = self.0.scores(margins.values.row(row));
+            values.extend(self.1.iter().map(|&class| scores[class].min(f64::MAX)));
+        }
+        let matrix = matrix.with_values(self.1.len(), values);
+        let matrix = matrix.map_err(|error| computing::Error::Invalid(error.to_string()))?;
+        Ok(Rows { ids: ids.clone(), lines: lines.clone(), matrix })
     }
 }

@@ -7,16 +7,29 @@ use serde_json::Value;
 
 use crate::context::{Context, Role};
 use crate::error::{Error, Result};
+use crate::features::transform::Transform;
+use crate::features::{Binning, Correlation, Impute, OneHot, Scale, Select, Stability, Statistics};
 use crate::frame::Frame;
 use crate::horizontal::{HorizontalBoost, HorizontalKmeans, HorizontalLogistic, HorizontalMlp};
 use crate::job::{Cost, Load, Reveals};
-use crate::vertical::{Linear, Logistic, Poisson};
-use crate::{Job, evaluate::Evaluate, psi::Psi, secureboost::SecureBoost, split::Split};
+use crate::online::Live;
+use crate::split::{Sample, Split, Union};
+use crate::vertical::{Linear, Logistic, Poisson, Scorecard};
+use crate::{Job, evaluate::Evaluate, psi::Psi, secureboost::SecureBoost};
 
 /// Every step that a job file can use.
 pub(crate) const REGISTRY: &[Entry] = &[
     entry::<Psi>(),
     entry::<Split>(),
+    entry::<Sample>(),
+    entry::<Union>(),
+    entry::<Statistics>(),
+    entry::<Impute>(),
+    entry::<Scale>(),
+    entry::<OneHot>(),
+    entry::<Binning>(),
+    entry::<Correlation>(),
+    entry::<Select>(),
     entry::<SecureBoost>(),
     entry::<Logistic>(),
     entry::<Linear>(),
@@ -25,7 +38,9 @@ pub(crate) const REGISTRY: &[Entry] = &[
     entry::<HorizontalLogistic>(),
     entry::<HorizontalMlp>(),
     entry::<HorizontalKmeans>(),
+    entry::<Scorecard>(),
     entry::<Evaluate>(),
+    entry::<Stability>(),
 ];
 
 /// What is known of a step's input before any data is read.
@@ -35,6 +50,13 @@ pub(crate) struct Shape {
     pub split: bool,
     pub validation: bool,
     pub scored: bool,
+    /// The step that gave the scores.
+    pub learner: Option<&'static str>,
+    /// Whether a step has changed the columns, or taken them for those of sites.
+    pub changed: bool,
+    /// Whether the columns' information values are known, and their correlations.
+    pub ivs: bool,
+    pub correlations: bool,
 }
 
 impl Shape {
@@ -60,17 +82,34 @@ pub(crate) fn check_key_bits(bits: u32, problems: &mut Vec<String>) {
 /// What a step asks of the job's parties.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Needs {
+    /// It reads columns, though it is no learner.
+    pub columns: bool,
     /// It uses the arbiter, if the job has one.
     pub arbiter: bool,
     /// It shows the guest the hosts' scores at every step.
     pub partial_scores: bool,
     pub dropouts: bool,
-    /// For a horizontal learner, the fewest sites in one of its sums.
+    /// For a step across sites, the fewest sites in one of its sums.
     pub smallest_sum: Option<usize>,
     /// The fewest of a host's rows that a leaf, a category or a cluster may show.
     pub smallest_group: Option<u32>,
     /// What it spends, if it trains with differential privacy.
     pub epsilon: Option<f64>,
+}
+
+impl Needs {
+    /// What a step needs that may run with either's parameters.
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self {
+            columns: self.columns || other.columns,
+            arbiter: self.arbiter || other.arbiter,
+            partial_scores: self.partial_scores || other.partial_scores,
+            dropouts: self.dropouts || other.dropouts,
+            smallest_sum: self.smallest_sum.into_iter().chain(other.smallest_sum).min(),
+            smallest_group: self.smallest_group.into_iter().chain(other.smallest_group).min(),
+            epsilon: self.epsilon.or(other.epsilon),
+        }
+    }
 }
 
 /// A step that is ready to run.
@@ -90,7 +129,35 @@ pub(crate) trait Step: Send + Sync {
         Cost::default()
     }
 
+    /// For a fitted step that changes columns, the schema that the next step gets.
+    fn reshape(&self, _schema: &Schema) -> Option<Schema> {
+        None
+    }
+
     fn run(&self, cx: &Context, input: Frame) -> Result<Done>;
+
+    /// What a fitted step is to a single row.
+    fn stage(self: Box<Self>) -> Stage {
+        Stage::Other
+    }
+}
+
+pub(crate) enum Stage {
+    Ids(Psi),
+    Columns(Transform),
+    Learner(Box<dyn Live>),
+    Other,
+}
+
+/// Where a step's fitted part goes in a model.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Place {
+    BeforeLearner,
+    Learner,
+    /// In place of the learner's.
+    Amendment,
+    /// Before or after the learner, as the job has it.
+    Anywhere,
 }
 
 /// What a step leaves behind.
@@ -109,6 +176,13 @@ pub(crate) trait Definition:
 {
     const NAME: &'static str;
     const LEARNER: bool = false;
+    /// Whether it learns from labels.
+    const SUPERVISED: bool = Self::LEARNER;
+    const PLACE: Place = if Self::LEARNER { Place::Learner } else { Place::BeforeLearner };
+    /// Whether it changes nothing but which rows are trained on.
+    const SAMPLES: bool = false;
+    /// Whether it takes several inputs.
+    const JOINS: bool = false;
 
     /// The shape of the output. Notes why the input or the parameters will not do.
     fn plan(&self, input: Shape, problems: &mut Vec<String>) -> Shape;
@@ -157,6 +231,10 @@ impl<D: Definition> Configured for D {
 pub(crate) struct Entry {
     pub name: &'static str,
     pub learner: bool,
+    pub supervised: bool,
+    pub place: Place,
+    pub samples: bool,
+    pub joins: bool,
     pub schema: fn() -> Value,
     pub configure: fn(Value) -> serde_json::Result<Box<dyn Configured>>,
     pub restore: fn(&Value) -> serde_json::Result<Box<dyn Step>>,
@@ -166,6 +244,10 @@ const fn entry<D: Definition>() -> Entry {
     Entry {
         name: D::NAME,
         learner: D::LEARNER,
+        supervised: D::SUPERVISED,
+        place: D::PLACE,
+        samples: D::SAMPLES,
+        joins: D::JOINS,
         schema: schema_of::<D>,
         configure: |parameters| Ok(Box::new(serde_json::from_value::<D>(parameters)?)),
         restore: D::restore,

@@ -62,6 +62,22 @@ impl Target {
         }
     }
 
+    /// The classes whose scores an output has, each with its column's name. Of two, only the last.
+    pub(crate) fn score_names(&self) -> Vec<(usize, String)> {
+        match self.classes.len() {
+            2 => vec![(1, "score".into())],
+            _ => self.classes.iter().map(|class| format!("score_{class}")).enumerate().collect(),
+        }
+    }
+
+    /// Fails unless a model to start from predicts the same.
+    pub(crate) fn check_start(&self, earlier: &Self) -> crate::Result<()> {
+        let text = "the labels have other classes, or another objective, than those of the `warm_start` model";
+        (self == earlier)
+            .then_some(())
+            .ok_or_else(|| crate::Error::private(text, "its labels do not fit the model"))
+    }
+
     /// Log loss, the squared error, or the deviance.
     pub(crate) fn loss(&self, margins: &[f64], truth: f64) -> f64 {
         match self.objective {

@@ -55,6 +55,11 @@ impl Team {
         }
     }
 
+    /// Tells the arbiter that a step, or one run of a learner within it, is over.
+    pub(crate) fn end_step(&self) -> Result<()> {
+        Ok(self.group().map_or(Ok(()), |mut group| group.end_step())?)
+    }
+
     pub(crate) fn dropped(&self) -> Vec<String> {
         self.group().map(|group| group.dropped()).unwrap_or_default()
     }

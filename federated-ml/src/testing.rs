@@ -184,7 +184,7 @@ impl World {
         Ok(Finished { rows: outcome.rows, metrics, outputs, model: outcome.model })
     }
 
-    fn read(&self, party: usize, engine: &Engine) -> Option<Dataset> {
+    pub(crate) fn read(&self, party: usize, engine: &Engine) -> Option<Dataset> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, self.files.get(party)?).unwrap();
         let options =

@@ -34,6 +34,11 @@ const SLOWEST_HEARTBEAT: Duration = Duration::from_secs(5);
 pub trait Control: Send + Sync + 'static {
     /// Answers with at most 4 MiB. `from` is proved by the caller's certificate. Runs on a thread that may block.
     fn handle(&self, from: &str, body: &[u8]) -> Vec<u8>;
+
+    /// The same for [`Network::query`]. The port does not limit how often this is called.
+    fn query(&self, _from: &str, _body: &[u8]) -> Vec<u8> {
+        Vec::new()
+    }
 }
 
 /// How a party meets its peers.
@@ -183,6 +188,26 @@ impl Network {
             peer.post("call", body.into(), CALL_TIMEOUT).await
         };
         self.block_on(call, &|| Ok(()))
+    }
+
+    /// A call in one round trip, which blocks no thread. The peer may get it twice.
+    pub fn query(
+        &self,
+        peer: &str,
+        body: Vec<u8>,
+        timeout: Duration,
+    ) -> impl Future<Output = Result<Vec<u8>>> + Send + use<> {
+        let (peer, body) = (self.peer(peer), Bytes::from(body));
+        async move {
+            let (peer, began) = (peer?, std::time::Instant::now());
+            match peer.post("query", body.clone(), timeout).await {
+                // The peer may have closed the connection that this went out on.
+                Err(_) if began.elapsed() < timeout / 2 => {
+                    peer.post("query", body, timeout / 2).await
+                }
+                answer => answer,
+            }
+        }
     }
 
     /// Opens this party's end of one attempt of a job. Only `peers` may post to it.

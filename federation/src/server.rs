@@ -1,7 +1,7 @@
-//! The peer port. It has three routes, all `POST /federation/VERSION/ROUTE`:
+//! The peer port. It has four routes, all `POST /federation/VERSION/ROUTE`:
 //!
 //! - `hello` does nothing, and so shows that the two parties know each other;
-//! - `call` goes to the party's [`Control`];
+//! - `call` and `query` go to the party's [`Control`];
 //! - `frame` goes to the mailbox of a session.
 
 use std::collections::VecDeque;
@@ -125,6 +125,7 @@ async fn answer(
     let work = move || match route.as_str() {
         "hello" => (StatusCode::OK, Vec::new()),
         "call" => (StatusCode::OK, port.control.handle(&from, &body)),
+        "query" => (StatusCode::OK, port.control.query(&from, &body)),
         "frame" => (StatusCode::OK, wire::seal(&port.deliver(&from, &body))),
         _ => (StatusCode::NOT_FOUND, Vec::new()),
     };

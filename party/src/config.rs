@@ -35,6 +35,10 @@ pub(crate) struct Config {
     pub max_connections: usize,
     #[serde(default = "Config::default_requests_per_second")]
     pub requests_per_second: u32,
+    #[serde(default = "Config::default_predictions_per_second")]
+    pub predictions_per_second: u32,
+    #[serde(default = "Config::default_predict_timeout_ms")]
+    pub predict_timeout_ms: u64,
     pub keep_jobs_days: Option<u32>,
     pub proxy: Option<String>,
 }
@@ -58,6 +62,14 @@ impl Config {
 
     pub(crate) fn default_requests_per_second() -> u32 {
         200
+    }
+
+    pub(crate) fn default_predictions_per_second() -> u32 {
+        10_000
+    }
+
+    pub(crate) fn default_predict_timeout_ms() -> u64 {
+        2_000
     }
 
     pub(crate) fn load(path: &Path) -> Result<Self> {
@@ -94,6 +106,8 @@ impl Config {
             ("max_jobs", Some(self.max_jobs as u64), 64),
             ("max_connections", Some(self.max_connections as u64), 1 << 16),
             ("requests_per_second", Some(self.requests_per_second.into()), 1_000_000),
+            ("predictions_per_second", Some(self.predictions_per_second.into()), 1_000_000),
+            ("predict_timeout_ms", Some(self.predict_timeout_ms), 60_000),
             ("keep_jobs_days", self.keep_jobs_days.map(u64::from), 36_500),
         ];
         for (key, value, most) in ranges {

@@ -131,6 +131,8 @@ pub fn init(home: &Path, init: &Init) -> Result<String> {
         max_jobs: Config::default_max_jobs(),
         max_connections: Config::default_max_connections(),
         requests_per_second: Config::default_requests_per_second(),
+        predictions_per_second: Config::default_predictions_per_second(),
+        predict_timeout_ms: Config::default_predict_timeout_ms(),
         keep_jobs_days: None,
         proxy: None,
     };

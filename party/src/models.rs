@@ -25,6 +25,12 @@ pub(crate) struct ModelRecord {
     pub hosts: Vec<String>,
     #[schema(value_type = String, format = DateTime)]
     pub added: Timestamp,
+    /// At a host, the table in which it looks up ids for online scoring.
+    #[serde(default)]
+    pub bound_to: Option<String>,
+    /// Whether this party lets the guest merge all parts into one export.
+    #[serde(default)]
+    pub merge_approved: bool,
 }
 
 impl ModelRecord {
@@ -36,6 +42,8 @@ impl ModelRecord {
             guest: model.guest().to_owned(),
             hosts: model.hosts().to_vec(),
             added: Timestamp::now(),
+            bound_to: None,
+            merge_approved: false,
         }
     }
 }
@@ -55,6 +63,26 @@ impl State {
                 "there is no model {id:?}; `cofit model list` shows the models"
             ))
         })
+    }
+
+    pub(crate) fn change_model(
+        &mut self,
+        id: &str,
+        change: impl FnOnce(&mut ModelRecord),
+    ) -> Result<ModelRecord> {
+        let mut model = self.model(id)?.clone();
+        change(&mut model);
+        self.models.put(model.clone()).map(|()| model)
+    }
+
+    /// Takes back all that this host allows a guest to do with their models, outside jobs.
+    pub(crate) fn withdraw_models(&mut self, guest: &str) -> Result<()> {
+        let theirs = Vec::from_iter(
+            self.models.iter().filter(|model| model.guest == guest).map(Record::key),
+        );
+        let withdraw =
+            |model: &mut ModelRecord| (model.bound_to, model.merge_approved) = (None, false);
+        theirs.iter().try_for_each(|id| self.change_model(id, withdraw).map(drop))
     }
 }
 
@@ -103,8 +131,16 @@ impl Party {
         if let Some(job) = state.open_jobs().find(|job| job.model.as_deref() == Some(id)) {
             return Err(job.still_uses(format_args!("model {id}")));
         }
+        if let Some(alias) = state.aliases.iter().find(|alias| alias.model.to_string() == id) {
+            return Err(Error::conflict(format!(
+                "the alias {:?} names model {id}; move or remove it first",
+                alias.name
+            )));
+        }
         state.models.remove(id)?;
         files::discard(&path);
+        drop(state);
+        self.refresh_online();
         Ok(())
     }
 

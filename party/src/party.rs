@@ -21,6 +21,7 @@ use crate::home::{self, Home};
 use crate::jobs::{JobRecord, Work};
 use crate::meters::Meters;
 use crate::models::ModelRecord;
+use crate::online::{Alias, Online};
 use crate::peers::Peer;
 use crate::protocol::Door;
 use crate::store::{self, Record, Records};
@@ -41,6 +42,7 @@ pub(crate) struct Party {
     pub audit: Audit,
     pub tokens: Tokens,
     pub meters: Meters,
+    pub online: Online,
     pub version: &'static str,
     pub engine: Engine,
     pub network: Network,
@@ -58,6 +60,7 @@ pub(crate) struct Party {
 pub(crate) struct State {
     pub tables: Records<TableRecord>,
     pub models: Records<ModelRecord>,
+    pub aliases: Records<Alias>,
     pub peers: Records<Peer>,
     pub grants: Records<Grant>,
     pub jobs: Records<JobRecord>,
@@ -88,6 +91,7 @@ impl Party {
         let state = State {
             tables: Records::open(&db)?,
             models: Records::open(&db)?,
+            aliases: Records::open(&db)?,
             peers: Records::open(&db)?,
             grants: Records::open(&db)?,
             jobs: Records::open(&db)?,
@@ -108,6 +112,7 @@ impl Party {
             audit: Audit::open(home.path(home::AUDIT), &db)?,
             tokens: Tokens::open(&db, operator_token)?,
             meters: Meters::default(),
+            online: Online::new(config.predictions_per_second),
             db,
             home,
             config,
@@ -124,6 +129,7 @@ impl Party {
         });
         door.open(&party);
         party.recover()?;
+        party.refresh_online();
         Ok(party)
     }
 
@@ -160,6 +166,7 @@ impl Party {
         let busy = |state: &mut State| !state.working.is_empty() || !state.couriers.is_empty();
         drop(self.wake.wait_timeout_while(state, FAREWELL, busy));
         self.network.shutdown();
+        self.log_questions();
     }
 
     pub(crate) fn name(&self) -> &str {

@@ -99,6 +99,7 @@ impl Party {
     fn disown(self: &Arc<Self>, state: &mut State, name: &str) -> Result<Vec<ulid::Ulid>> {
         state.peer(name)?;
         state.grants.remove_where(|grant| grant.terms.to == name)?;
+        state.withdraw_models(name)?;
         let shared = state.open_jobs().filter(|job| job.partners().iter().any(|peer| peer == name));
         let ids: Vec<_> = shared.map(|job| job.id).collect();
         for &id in &ids {

@@ -46,6 +46,9 @@ pub(crate) struct Terms {
     pub max_scored_rows: Option<u64>,
     /// The most ε that all jobs together may spend. Only jobs with differential privacy are covered.
     pub max_epsilon: Option<f64>,
+    /// Whether the guest sees the columns' names, and not just aliases.
+    #[serde(default)]
+    pub share_names: bool,
 }
 
 /// The default of every step.
@@ -162,6 +165,12 @@ fn charge(spent: &mut u64, amount: u64, most: Option<u64>) -> Option<String> {
 impl State {
     fn grant_for(&self, job: &JobRecord) -> Option<&Grant> {
         self.grant(job.table_name()?, &job.guest)
+    }
+
+    pub(crate) fn shares_names(&self, job: &JobRecord) -> bool {
+        let current =
+            |grant: &&Grant| grant.terms.expires.is_none_or(|time| time > Timestamp::now());
+        self.grant_for(job).filter(current).is_some_and(|grant| grant.terms.share_names)
     }
 
     /// Why no grant covers a job at this host.

@@ -43,6 +43,8 @@ pub(crate) enum Request {
     AuditHeads,
     /// The caller's certificates, in PEM. Answered with whether the peer now trusts just those.
     Certificates { current: String, next: Option<String> },
+    /// From a model's guest. Answered with the host's part of it, or with why not.
+    Part { id: String },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -146,6 +148,7 @@ impl Party {
             Some(Request::Certificates { current, next }) => {
                 self.seal(&self.hear_certificates(from, current, next))
             }
+            Some(Request::Part { id }) => self.seal(&self.give_part(from, &id)),
             None => {
                 tracing::warn!("{from} called with another version of cofit, or made no sense");
                 self.seal(&"not understood")
@@ -168,5 +171,10 @@ impl federation::Control for Door {
     fn handle(&self, from: &str, body: &[u8]) -> Vec<u8> {
         let party = self.0.get().and_then(Weak::upgrade);
         party.map(|party| party.answer(from, body)).unwrap_or_default()
+    }
+
+    fn query(&self, from: &str, body: &[u8]) -> Vec<u8> {
+        let party = self.0.get().and_then(Weak::upgrade);
+        party.map(|party| party.answer_question(from, body)).unwrap_or_default()
     }
 }

@@ -91,6 +91,7 @@ impl Party {
         if stored.is_err() {
             self.release_table(&self.state(), storage);
         }
+        self.refresh_online();
         Ok((stored?, dataset.schema))
     }
 
@@ -128,6 +129,14 @@ impl Party {
         let storage = state.table(name)?.current.storage;
         if let Some(job) = state.open_jobs().find(|job| job.table_name() == Some(name)) {
             return Err(job.still_uses(format_args!("table {name:?}")));
+        }
+        if let Some(model) =
+            state.models.iter().find(|model| model.bound_to.as_deref() == Some(name))
+        {
+            let id = model.id;
+            return Err(Error::conflict(format!(
+                "model {id} is bound to this table; run `cofit model unbind {id}` first"
+            )));
         }
         state.grants.remove_where(|grant| grant.terms.table == name)?;
         state.tables.remove(name)?;

@@ -155,8 +155,7 @@ impl Fleet {
         let hosts = || self.parties.iter().filter(|party| job.hosts.contains(&party.name));
         for host in hosts() {
             let allow = job.demands().concessions;
-            let terms =
-                json!({ "table": TABLE, "to": guest.name, "allow": allow, "min_leaf_rows": 1 });
+            let terms = json!({ "table": TABLE, "to": guest.name, "allow": allow, "min_leaf_rows": 1, "share_names": true });
             host.client.grant(terms)?;
         }
         let submitted = guest

@@ -51,10 +51,10 @@ pub(super) fn training(
     wants_arbiter: bool,
     settings: &[Setting],
 ) -> Result<Job> {
-    if matches!(learner, "psi" | "split" | "evaluate") {
+    let demands = Demands::of_step(learner);
+    if !demands.trains && !demands.steps.is_empty() {
         bail!("{learner} is a step, but not a learner");
     }
-    let demands = Demands::of_step(learner);
     let names = &["psi", "split", learner, "evaluate"][usize::from(demands.horizontal)..];
     let mut steps = steps(names, learner, settings)?;
     steps.retain(|step| step["use"] != "split" || step["with"] != json!({}));

@@ -130,7 +130,7 @@ impl Command {
                 let job = Job::parse(&files::read_text(&file)?)
                     .with_context(|| file.display().to_string())?;
                 ensure!(
-                    job.model.is_none(),
+                    job.stored_model().is_none(),
                     "a local run has no stored models\nhelp: score with `cofit local predict`"
                 );
                 let beside = file.parent().unwrap_or(Path::new(""));
@@ -282,8 +282,7 @@ fn report(finished: &Finished, written: &str, out: &Path) -> Report {
         DecimalBytes(finished.bytes_sent)
     );
     summary["out"] = json!(out);
-    let hosts =
-        finished.host_metrics.iter().map(|(host, metrics)| results::coefficients_of(host, metrics));
+    let hosts = finished.host_metrics.iter().map(|(host, metrics)| results::of_host(host, metrics));
     let text =
         [results::render(&finished.job["metrics"])].into_iter().chain(hosts).chain([closing]);
     Report::new(summary, results::paragraphs(text))

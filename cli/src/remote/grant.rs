@@ -60,6 +60,9 @@ pub(crate) struct Terms {
     /// The most ε that all jobs together may spend; jobs without differential privacy need approval
     #[arg(long, value_name = "EPSILON", value_parser = finite)]
     max_epsilon: Option<f64>,
+    /// Let the guest see the columns' names in binning, correlation and select, and not just aliases
+    #[arg(long)]
+    share_names: bool,
 }
 
 fn moment(text: &str) -> Result<Timestamp, &'static str> {
@@ -123,9 +126,9 @@ impl Command {
 
 /// The terms that are set.
 fn limits(grant: &Value) -> String {
-    let names = "steps columns allow expires min_intersection min_leaf_rows max_ids max_scored_rows max_epsilon";
+    let names = "steps columns allow expires min_intersection min_leaf_rows max_ids max_scored_rows max_epsilon share_names";
     let is_set = |name: &&str| match &grant[name] {
-        Value::Null => false,
+        Value::Null | Value::Bool(false) => false,
         Value::Array(all) => !all.is_empty() || *name != "allow",
         other => name.starts_with("max_") || *other != 0,
     };

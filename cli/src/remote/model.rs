@@ -18,10 +18,13 @@ pub(crate) enum Command {
         /// The model's id
         id: String,
     },
-    /// Write out this party's part of a model, as JSON
+    /// Write out this party's part of a model, or the whole model for another program, as JSON
     Export {
         /// The model's id
         id: String,
+        /// This party's part, trees for XGBoost, or a linear model's coefficients
+        #[arg(long, default_value = "part", value_parser = ["part", "xgboost", "coefficients"])]
+        format: String,
         /// The file to write [default: standard output]
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
@@ -31,6 +34,40 @@ pub(crate) enum Command {
         /// The exported part
         file: PathBuf,
     },
+    /// Let the model's guest merge all parts into one export, which shows it this party's part
+    ApproveMerge {
+        /// The model's id
+        id: String,
+        /// Take the approval back
+        #[arg(long)]
+        withdraw: bool,
+    },
+    /// As a host, let the model's guest score any id of a table online. This party learns each id
+    Bind {
+        /// The model's id
+        model: String,
+        /// The table in which ids are looked up
+        table: String,
+    },
+    /// Stop answering for a model online
+    Unbind {
+        /// The model's id
+        model: String,
+    },
+    /// Point a name at a model, for online scoring
+    Alias {
+        /// The name
+        name: String,
+        /// The model's id
+        model: String,
+    },
+    /// Remove such a name
+    Unalias {
+        /// The name
+        name: String,
+    },
+    /// List those names
+    Aliases,
     /// Remove this party's part of a model
     Remove {
         /// The model's id
@@ -46,16 +83,63 @@ impl Command {
             }
             Command::Show { id } => {
                 let model = client.get(&["models", &id])?;
-                let text =
-                    super::describe(&model, &["id", "learner", "party", "guest", "hosts", "added"]);
+                let text = super::describe(
+                    &model,
+                    &["id", "learner", "party", "guest", "hosts", "added", "bound_to"],
+                );
                 Ok(Report::new(model, text))
             }
-            Command::Export { id, out: None } if json => {
-                Ok(Report::new(client.get(&["models", &id, "export"])?, ""))
+            Command::Export { id, format, out } => {
+                let content = client.in_format(&["models", &id, "export"], &format)?;
+                match out {
+                    None if json => Ok(Report::new(serde_json::from_str(&content.text()?)?, "")),
+                    _ => super::save(content, out.as_deref(), json),
+                }
             }
-            Command::Export { id, out } => {
-                super::save(client.download(&["models", &id, "export"])?, out.as_deref(), json)
+            Command::ApproveMerge { id, withdraw: false } => {
+                let model = client.act(&["models", &id, "merge-approval"], &[])?;
+                let text = format!(
+                    "Once every party has approved, {} can export the whole of model {id}, with all its \
+                     columns, thresholds and weights.",
+                    show(&model["guest"])
+                );
+                Ok(Report::new(model, text))
             }
+            Command::ApproveMerge { id, withdraw: true } => {
+                client.delete(&["models", &id, "merge-approval"])?;
+                Ok(Report::new(
+                    json!({ "withdrawn": id }),
+                    format!("Model {id} can no longer be merged."),
+                ))
+            }
+            Command::Bind { model, table } => {
+                let bound = client
+                    .post(&["models", &model, "bind"], json!({ "table": table }).to_string())?;
+                let text = format!(
+                    "Bound model {model} to {} ids.\n{}",
+                    show(&bound["ids"]),
+                    show(&bound["consent"])
+                );
+                Ok(Report::new(bound, text))
+            }
+            Command::Unbind { model } => {
+                client.delete(&["models", &model, "bind"])?;
+                Ok(Report::new(
+                    json!({ "unbound": model }),
+                    format!("Model {model} is bound to no table."),
+                ))
+            }
+            Command::Alias { name, model } => {
+                let alias = client
+                    .post(&["aliases"], json!({ "name": name, "model": model }).to_string())?;
+                let text = format!("{name} now names model {}.", show(&alias["model"]));
+                Ok(Report::new(alias, text))
+            }
+            Command::Unalias { name } => {
+                client.delete(&["aliases", &name])?;
+                Ok(Report::new(json!({ "removed": name }), format!("Removed the alias {name}.")))
+            }
+            Command::Aliases => super::list(client, "aliases", &["name", "model", "added"]),
             Command::Import { file } => {
                 let model = client
                     .post(&["models"], files::open(&file)?)

@@ -21,9 +21,12 @@ use crate::{Error, Groups, Result, Seed};
 #[serde(try_from = "[Encoding; 2]", into = "[Encoding; 2]")]
 pub struct PublicKey {
     curve: &'static dyn Curve,
-    /// G and the key's two points, each with its tables once they are needed.
-    bases: Arc<[(RistrettoPoint, OnceLock<Box<dyn Multiples>>); PARTS]>,
+    /// G and the key's two points.
+    bases: Arc<[Base; PARTS]>,
 }
+
+/// A point, with its tables once they are needed.
+type Base = (RistrettoPoint, OnceLock<Box<dyn Multiples>>);
 
 impl PublicKey {
     fn new(curve: &'static dyn Curve, [first, second]: [RistrettoPoint; 2]) -> Self {

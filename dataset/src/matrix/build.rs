@@ -61,6 +61,13 @@ impl Matrix {
         Parts { rows, columns, values, sparse, ..Parts::default() }.try_into()
     }
 
+    /// Other values for the same rows, with the same labels, weights and margins. They are dense, and
+    /// treated as in [`Matrix::from_dense`].
+    pub fn with_values(&self, columns: usize, values: Vec<f64>) -> Result<Self> {
+        let meta = self.0.meta.clone();
+        Parts { rows: self.rows(), columns, values, sparse: None, meta }.try_into()
+    }
+
     /// Adds one label for each row. NaN is a missing label.
     pub fn with_labels(self, labels: Vec<f64>) -> Result<Self> {
         self.with(Meta::Label, 1, labels)

@@ -4,6 +4,7 @@
 //! roles, `shape` tells rows from footers, `column` types the columns, and `blocks` builds rows.
 
 mod blocks;
+pub mod cell;
 mod column;
 mod decimal;
 mod formats;

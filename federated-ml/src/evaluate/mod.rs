@@ -3,16 +3,17 @@
 
 mod across;
 pub(crate) mod metrics;
+mod tables;
 
 use computing::{Block, Input, Kernel, Reduce, Task, register};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Map;
+use serde_json::{Map, Value};
 
 use crate::Job;
 use crate::context::Context;
 use crate::error::Result;
-use crate::frame::{Frame, Margins};
+use crate::frame::{Frame, Margins, Purpose, Scores};
 use crate::job::{Reveals, Who};
 use crate::labels::{Truths, truths};
 use crate::step::{Definition, Done, Shape, Step};
@@ -29,11 +30,14 @@ pub(crate) struct Evaluate {
     /// F1 and the confusion matrix.
     #[schemars(range(min = 0, max = 1))]
     threshold: f64,
+    /// With two classes, the lines of the gain and calibration tables. Sites together get no tables.
+    #[schemars(range(min = 2, max = 100))]
+    groups: u32,
 }
 
 impl Default for Evaluate {
     fn default() -> Self {
-        Self { threshold: 0.5 }
+        Self { threshold: 0.5, groups: 10 }
     }
 }
 
@@ -56,27 +60,52 @@ impl Step for Evaluate {
 
     fn run(&self, cx: &Context, frame: Frame) -> Result<Done> {
         let mut all = Map::new();
-        if let (Some(scores), Some(label)) = (&frame.scores, &frame.schema.label) {
-            let target = &scores.target;
-            for (part, margins) in frame.parts.iter().zip(&scores.margins) {
-                let truths = truths(target, label, &part.rows)?;
-                let mut cases =
-                    truths.zip(margins).reduce(Gather(target.clone()))?.unwrap_or_default();
-                cases.counts_events = target.objective == Objective::Poisson;
-                let mut unlabelled = part.rows.count() - cases.truths.len() as u64;
-                let mut measured = if frame.aligned || cx.job.hosts.is_empty() {
-                    cases.measure(&target.classes, self.threshold)?
-                } else {
-                    unlabelled = cx.team.sum_counts([unlabelled])?[0];
-                    across::measure(cx.team, &cases, &target.classes, self.threshold)?
-                };
-                if unlabelled > 0 {
-                    measured.insert("unlabelled".into(), unlabelled.into());
-                }
-                all.insert(part.purpose.name().into(), measured.into());
-            }
+        for part in &frame.parts {
+            let measured = self.measure(cx, &frame, part.purpose)?;
+            all.extend((!measured.is_null()).then(|| (part.purpose.name().into(), measured)));
         }
         Ok(Done { frame, metrics: all.into(), output: None, fitted: None })
+    }
+}
+
+impl Evaluate {
+    /// The metrics of one part. Null at a party without scores or labels.
+    pub(crate) fn measure(&self, cx: &Context, frame: &Frame, purpose: Purpose) -> Result<Value> {
+        let at = frame.parts.iter().position(|part| part.purpose == purpose);
+        let (Some(scores), Some(label), Some(at)) = (&frame.scores, &frame.schema.label, at) else {
+            return Ok(Value::Null);
+        };
+        let (rows, classes) = (&frame.parts[at].rows, &scores.target.classes);
+        let truths = truths(&scores.target, label, rows)?;
+        let cases_of = |Scores { target, margins }: &Scores| {
+            let cases =
+                truths.zip(&margins[at]).reduce(Gather(target.clone()))?.unwrap_or_default();
+            Result::Ok(Cases { counts_events: target.objective == Objective::Poisson, ..cases })
+        };
+        let (cases, own) = (cases_of(scores)?, frame.aligned || cx.job.hosts.is_empty());
+        let mut unlabelled = rows.count() - cases.truths.len() as u64;
+        let mut measured = if own {
+            cases.measure(classes, self.threshold)?
+        } else {
+            unlabelled = cx.team.sum_counts([unlabelled])?[0];
+            across::measure(cx.team, &cases, classes, self.threshold)?
+        };
+        if unlabelled > 0 {
+            measured.insert("unlabelled".into(), unlabelled.into());
+        }
+        if own && classes.len() == 2 {
+            measured.extend(
+                tables::tables(cases.ranking(1), self.groups as usize)
+                    .map(|all| ("tables".into(), all)),
+            );
+        }
+        if let Some(baseline) = &frame.baseline {
+            measured.insert(
+                "baseline".into(),
+                cases_of(baseline)?.measure(classes, self.threshold)?.into(),
+            );
+        }
+        Ok(measured.into())
     }
 }
 

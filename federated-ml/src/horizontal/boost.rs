@@ -19,8 +19,8 @@ use crate::frame::Frame;
 use crate::job::{Cost, Load, Reveals};
 use crate::labels;
 use crate::learner::{self, Learner, Loss};
-use crate::secureboost::model::{Fitted, GuestModel, GuestTree, Node};
-use crate::secureboost::{Boosting, SecureBoost, Watched};
+use crate::secureboost::model::{Fitted, GuestModel, GuestTree, LeafRows, Node};
+use crate::secureboost::{Boosting, SecureBoost, Watched, count_leaves};
 use crate::step::{Definition, Done, Needs, Shape, Step};
 use crate::target::Target;
 use crate::team::Team;
@@ -98,8 +98,7 @@ impl Step for HorizontalBoost {
             params.min_leaf_rows.into(),
         )?;
 
-        let mut model =
-            GuestModel { inputs: agreed.inputs(), target: target.clone(), base, trees: Vec::new() };
+        let (mut model, earlier) = GuestModel::begin(cx, agreed.inputs(), target.clone(), base)?;
         let watch = |rows| Watched::new(&model, label, rows);
         let (train, validation) =
             (watch(rows)?, agreed.validation.as_ref().map(watch).transpose()?);
@@ -110,14 +109,18 @@ impl Step for HorizontalBoost {
             train,
             validation,
         };
-        let history;
-        (model.trees, history) = learner::train(
+        if cx.start.is_some() {
+            rounds.catch_up(cx, &earlier)?;
+        }
+        let (more, history) = learner::train(
             cx,
             &mut rounds,
             Vec::new(),
             params.num_trees,
             params.early_stopping_rounds,
         )?;
+        model.trees = [earlier, more].concat();
+        model.leaf_rows = leaf_rows(cx, &model.trees, &rounds.features)?;
 
         let mut metrics = Value::from(history.entries());
         metrics["objective"] = json!(model.target.objective);
@@ -125,6 +128,20 @@ impl Step for HorizontalBoost {
         metrics["importance"] = model.importance("all", &[]);
         conclude(cx, &Fitted::Guest(model), frame.clone(), metrics)
     }
+}
+
+/// The rows of all sites in each leaf.
+fn leaf_rows(cx: &Context, trees: &[GuestTree], features: &Features) -> Result<LeafRows> {
+    let own = cx.on_its_own(|cx| count_leaves(cx, trees, features.binding(), &features.rows))?;
+    let leaves = |tree: &GuestTree| {
+        Vec::from_iter(tree.iter().filter(|it| matches!(it.1, Node::Leaf(_))).map(|it| *it.0))
+    };
+    let counts = trees
+        .iter()
+        .zip(&own)
+        .flat_map(|(tree, own)| leaves(tree).into_iter().map(|id| *own.get(&id).unwrap_or(&0)));
+    let mut counts = cx.team.sum_counts(counts)?.into_iter();
+    Ok(trees.iter().map(|tree| leaves(tree).into_iter().zip(counts.by_ref()).collect()).collect())
 }
 
 struct Rounds<'a> {

@@ -37,13 +37,13 @@ enum Content {
 }
 
 /// A site's rows, in the agreed schema and in the order of their ids. Labels are as the site has them.
-pub(super) struct Agreed {
+pub(crate) struct Agreed {
     pub schema: Schema,
     pub rows: Table<u64, Rows>,
     pub validation: Option<Table<u64, Rows>>,
 }
 
-pub(super) fn agree(cx: &Context, frame: &Frame, min_category_rows: u32) -> Result<Agreed> {
+pub(crate) fn agree(cx: &Context, frame: &Frame, min_category_rows: u32) -> Result<Agreed> {
     let (own, sites) = (&*frame.schema, cx.job.holders().collect::<Vec<_>>());
     let tells_names = cx.rank() == 0 || own.sparse.is_some();
     let names = own.fields.iter().filter(|_| tells_names).map(|field| field.name.clone()).collect();

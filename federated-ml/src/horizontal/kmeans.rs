@@ -21,7 +21,9 @@ use crate::frame::{Frame, Purpose};
 use crate::inputs::{Binding, Inputs};
 use crate::job::{Cost, Load, Reveals};
 use crate::learner::{self, Learner, Loss};
-use crate::step::{Definition, Done, Needs, Shape, Step, restore_sound};
+use crate::online::{Form, Live, Reasons, Said};
+use crate::step::{Definition, Done, Needs, Shape, Stage, Step, restore_sound};
+use crate::target::Target;
 use crate::team::adds_up;
 use crate::{Job, scores};
 
@@ -72,6 +74,7 @@ impl Default for HorizontalKmeans {
 impl Definition for HorizontalKmeans {
     const NAME: &'static str = "horizontal-kmeans";
     const LEARNER: bool = true;
+    const SUPERVISED: bool = false;
 
     fn plan(&self, input: Shape, problems: &mut Vec<String>) -> Shape {
         if let Some(centres) = &self.centres
@@ -253,6 +256,10 @@ struct Fitted {
 }
 
 impl Fitted {
+    fn nearest(&self, table: &Binding) -> Nearest {
+        Nearest { probes: self.encoding.on(table), centres: self.centres.clone() }
+    }
+
     fn is_sound(&self) -> bool {
         let fits = |centre: &Vec<f64>| centre.len() == self.encoding.len();
         self.encoding.fits(&self.inputs)
@@ -267,10 +274,7 @@ impl Step for Fitted {
     }
 
     fn run(&self, _: &Context, frame: Frame) -> Result<Done> {
-        let nearest = Nearest {
-            probes: self.encoding.on(&self.inputs.bind(&frame.schema)?),
-            centres: self.centres.clone(),
-        };
+        let nearest = self.nearest(&self.inputs.bind(&frame.schema)?);
         let output = scores::by_line(&frame, vec!["prediction".into()], |_, part| {
             part.rows.map_partitions(Assign(nearest.clone(), part.purpose))
         })?;
@@ -281,6 +285,34 @@ impl Step for Fitted {
             output: Some(output),
             fitted: None,
         })
+    }
+
+    fn stage(self: Box<Self>) -> Stage {
+        Stage::Learner(self)
+    }
+}
+
+impl Live for Fitted {
+    fn inputs(&self) -> &Inputs {
+        &self.inputs
+    }
+
+    fn target(&self) -> Option<&Target> {
+        None
+    }
+
+    fn form(&self) -> Form<'_> {
+        Form::Opaque
+    }
+
+    fn margins(
+        &self,
+        table: &Binding,
+        row: &Rows,
+        _: &[Said],
+        _: &mut [Reasons],
+    ) -> Result<Vec<f64>> {
+        Ok(vec![self.nearest(table).of(row, 0).1 as f64])
     }
 }
 

@@ -10,6 +10,7 @@ mod columns;
 mod fedavg;
 mod kmeans;
 mod meter;
+mod model;
 mod net;
 mod network;
 mod privacy;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub(crate) use self::boost::HorizontalBoost;
+pub(crate) use self::columns::agree as agree_on_columns;
 pub(crate) use self::kmeans::HorizontalKmeans;
 pub(crate) use self::net::{HorizontalLogistic, HorizontalMlp};
 use crate::Job;

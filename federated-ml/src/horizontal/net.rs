@@ -10,21 +10,22 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::meter::Meter;
+use super::model::Fitted;
 use super::network::{Gradient, Network, Predict, Snapshot};
 use super::privacy::{Noise, Privacy};
 use super::{Sites, classes, columns, conclude, fedavg, round_cost};
+use crate::Job;
 use crate::context::{Context, Role};
 use crate::descent::{Descent, Evaluation, Optimizer, Oracle, Problem, diverged};
 use crate::encoding::{Encoding, Probes};
 use crate::error::{Error, Result};
 use crate::frame::{Frame, Margins};
-use crate::inputs::{Binding, Inputs};
+use crate::inputs::Binding;
 use crate::job::{Cost, Load, Reveals};
 use crate::labels::{self, Truths};
 use crate::step::{Definition, Done, Needs, Shape, Step, restore_sound};
 use crate::target::Objective;
 use crate::units::Units;
-use crate::{Job, scores};
 
 const MAX_WEIGHTS: usize = 2_000_000;
 
@@ -225,9 +226,17 @@ fn train(cx: &Context, shared: &Shared, mlp: Option<&HorizontalMlp>, frame: Fram
             noise.is_none(),
         )?),
     };
-    let encoding =
-        Encoding::fit(&agreed.schema, rows, cx.team, shared.sites.min_category_rows, None)?;
-    let units = Units::fit(&target, base, &labels::truths(&target, label, rows)?, cx.team)?;
+    let (encoding, units, earlier) = match cx.started_from::<Fitted>()? {
+        Some(Fitted { inputs, encoding, network, weights }) => {
+            inputs.check_start(&agreed.inputs()).and(target.check_start(&network.target))?;
+            (encoding, network.units, Some((network.sizes, weights)))
+        }
+        None => (
+            Encoding::fit(&agreed.schema, rows, cx.team, shared.sites.min_category_rows, None)?,
+            Units::fit(&target, base, &labels::truths(&target, label, rows)?, cx.team)?,
+            None,
+        ),
+    };
     let hidden = mlp.iter().flat_map(|mlp| &mlp.hidden_layers).map(|&units| units as usize);
     let sizes = [encoding.len()].into_iter().chain(hidden).chain([target.width()]).collect();
     let network = Network { sizes, target, units };
@@ -242,7 +251,13 @@ fn train(cx: &Context, shared: &Shared, mlp: Option<&HorizontalMlp>, frame: Fram
         (cx.team.total([own_weight])?, encoding.on(&Binding::whole(&agreed.schema)));
     let validation = agreed.validation.as_ref().filter(|_| noise.is_none());
     let site = Site { network: &network, label, probes, rows, validation, own_weight, all_weight };
-    let start = network.start(&cx.seed);
+    let start = match earlier {
+        Some((sizes, weights)) if sizes == network.sizes => weights,
+        Some(_) => {
+            return Err(Error::shared("`hidden_layers` must be those of the `warm_start` model"));
+        }
+        None => network.start(&cx.seed),
+    };
     // The loss of the best constant. With privacy, no loss is looked at.
     let to_beat =
         noise.is_none().then(|| site.loss(cx, &vec![0.0; start.len()], rows)).transpose()?;
@@ -287,13 +302,13 @@ fn train(cx: &Context, shared: &Shared, mlp: Option<&HorizontalMlp>, frame: Fram
     }
 
     let model = Fitted { inputs: agreed.inputs(), encoding, network, weights };
-    if mlp.is_none() {
-        let (mut whole, width) = (model.weights.clone(), model.encoding.len() + 1);
-        whole
-            .chunks_mut(width)
-            .zip(&model.network.units.base)
-            .for_each(|(weights, base)| weights[width - 1] += base);
-        model.encoding.report(&model.inputs, &whole, Some(&model.network.target), &mut metrics);
+    if let Some(linear) = model.linear().filter(|_| mlp.is_none()) {
+        model.encoding.report(
+            &model.inputs,
+            &linear.weights,
+            Some(&model.network.target),
+            &mut metrics,
+        );
     }
     conclude(cx, &model, frame.clone(), metrics)
 }
@@ -388,38 +403,5 @@ impl Oracle for FullBatch<'_> {
 
     fn validate(&mut self, cx: &Context, weights: &[f64]) -> Result<f64> {
         self.site.loss(cx, weights, self.site.validation.unwrap_or(self.site.rows))
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct Fitted {
-    inputs: Inputs,
-    encoding: Encoding,
-    network: Network,
-    weights: Vec<f64>,
-}
-
-impl Fitted {
-    fn is_sound(&self) -> bool {
-        let Network { sizes, target, units } = &self.network;
-        self.encoding.fits(&self.inputs)
-            && target.is_sound()
-            && matches!(sizes[..], [first, .., last] if first == self.encoding.len() && last == target.width())
-            && units.base.len() == target.width()
-            && self.network.weights() == self.weights.len()
-    }
-}
-
-impl Step for Fitted {
-    fn check(&self, _: &Job, _: Role, schema: &Schema) -> Vec<Error> {
-        self.inputs.bind(schema).err().into_iter().collect()
-    }
-
-    fn run(&self, cx: &Context, frame: Frame) -> Result<Done> {
-        let probes = self.encoding.on(&self.inputs.bind(&frame.schema)?);
-        let snapshot = Snapshot { network: self.network.clone(), weights: self.weights.clone() };
-        scores::of_parts(cx, frame, Some(&self.network.target), |_, rows| {
-            Ok(Some(rows.map_values(Predict(snapshot.clone(), probes.clone()))?))
-        })
     }
 }

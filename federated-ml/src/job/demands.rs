@@ -39,6 +39,8 @@ pub struct Demands {
     pub horizontal: bool,
     /// Whether an arbiter has work to do.
     pub arbiter: bool,
+    /// Whether it trains a model.
+    pub trains: bool,
 }
 
 impl Demands {
@@ -53,16 +55,23 @@ impl Job {
     /// What the job asks of its hosts beyond the use of a table.
     pub fn demands(&self) -> Demands {
         let (steps, guest) = (plan::training(self, &mut Vec::new()), &self.guest);
-        let scoring = self.model.iter().map(|_| plan::PREDICT);
-        let epsilons = steps.iter().filter(|step| step.learner).map(|step| step.needs.epsilon);
+        // A warm start after `psi` scores the rows with its model.
+        let pooled = steps.iter().any(plan::Planned::is_pooled);
+        let scoring = self.stored_model().filter(|_| !pooled).map(|_| plan::PREDICT);
+        let epsilons = steps
+            .iter()
+            .filter(|step| step.learner || step.is_pooled())
+            .map(|step| step.needs.epsilon);
         let mut demands = Demands {
             steps: steps.iter().map(|step| step.uses).chain(scoring).map(String::from).collect(),
-            columns: self.model.is_some() || steps.iter().any(|step| step.learner),
+            columns: self.model.is_some()
+                || steps.iter().any(|step| step.learner || step.needs.columns),
             smallest_group: steps.iter().filter_map(|step| step.needs.smallest_group).min(),
             epsilon: epsilons.sum::<Option<f64>>().filter(|&sum| sum > 0.0),
             dropouts: steps.iter().any(|step| step.needs.dropouts),
-            horizontal: steps.iter().any(|step| step.needs.smallest_sum.is_some()),
+            horizontal: pooled,
             arbiter: steps.iter().any(|step| step.needs.arbiter),
+            trains: steps.iter().any(|step| step.learner),
             ..Demands::default()
         };
         if steps.iter().any(|step| step.needs.partial_scores) {

@@ -30,7 +30,7 @@ pub(super) fn check(
 }
 
 /// Says that `name` is not one of `known`, and which was probably meant.
-pub(super) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> String {
+pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.collect();
     let typed: String = name.chars().take(64).collect();
     let lower = typed.to_lowercase();
@@ -65,6 +65,7 @@ fn out_of_range(value: &Value, field: &Value) -> Option<String> {
 /// Serde's message, without Rust's names for types.
 fn plain(error: &serde_json::Error) -> String {
     [
+        ("expected u8", "expected a whole number"),
         ("expected u32", "expected a whole number"),
         ("expected u64", "expected a whole number"),
         ("expected f64", "expected a number"),

@@ -20,6 +20,7 @@ pub struct Disclosure {
     pub learns: String,
 }
 
+#[derive(PartialEq)]
 pub(crate) enum Who {
     Guest,
     Hosts,

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use demands::{CONCESSIONS, Demands, step_names};
+pub(crate) use fields::unknown;
 pub use forecast::{Cost, Disclosure, Size};
 pub(crate) use forecast::{Load, Reveals, Who};
 pub(crate) use plan::{Planned, plan};
@@ -29,7 +30,7 @@ use crate::step::schema_of;
 
 const MAX_BYTES: usize = 256 << 10;
 const MAX_NESTING: usize = 32;
-const MAX_PARTIES: usize = 100;
+pub(crate) const MAX_PARTIES: usize = 100;
 
 /// A job, as all its parties see it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -56,6 +57,9 @@ pub struct Job {
     /// The id of a trained model to score with, in place of steps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
+    /// The id of a trained model that the job's learner goes on from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) warm_start: Option<String>,
     /// What to do, in order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) steps: Vec<Map<String, Value>>,
@@ -100,6 +104,11 @@ impl Job {
     /// Everyone who takes part, the guest first.
     pub fn parties(&self) -> Vec<&str> {
         self.holders().chain(self.neutral()).collect()
+    }
+
+    /// The id of the stored model that it scores with, or starts from.
+    pub fn stored_model(&self) -> Option<&str> {
+        self.model.as_deref().or(self.warm_start.as_deref())
     }
 
     /// The arbiter, unless it also holds data.

@@ -8,7 +8,10 @@ use super::{Job, fields};
 use crate::Model;
 use crate::error::{Error, Result};
 use crate::evaluate::Evaluate;
-use crate::step::{self, Definition, Entry, Needs, REGISTRY, Shape, Step, schema_of};
+use crate::step::{
+    self, Definition, Entry, Needs, Place, REGISTRY, Shape, Step, schema_of, to_json,
+};
+use crate::tuning::{Tuned, Tuning};
 
 const MAX_STEPS: usize = 100;
 
@@ -31,6 +34,12 @@ pub(super) struct Written {
     from: Option<Sources>,
     /// The step's parameters.
     with: Option<Map<String, Value>>,
+    /// For a learner: cross-validate it, perhaps over a grid, and then train it with the best parameters.
+    #[schemars(with = "Option<Tuning>")]
+    cross_validate: Option<Map<String, Value>>,
+    /// For a learner with hosts after `psi`: whether `evaluate` also measures it on the guest's columns
+    /// alone. By default it does.
+    baseline: Option<bool>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -45,12 +54,26 @@ pub(crate) struct Planned {
     pub name: String,
     pub uses: &'static str,
     pub learner: bool,
-    /// The earlier step whose output it takes. Without one, it takes the party's table.
-    pub input: Option<usize>,
+    pub place: Place,
+    /// The earlier steps whose outputs it takes: one at least. `None` is the party's table.
+    pub inputs: Vec<Option<usize>>,
+    /// The learner whose scores its output has.
+    pub learnt_at: Option<usize>,
+    /// How often it turns to the arbiter afresh.
+    pub runs: usize,
+    /// Whether the guest also runs it alone.
+    pub baseline: bool,
     /// The parameters, defaults included, on which all parties must agree.
     pub settings: Value,
     pub needs: Needs,
     pub step: Box<dyn Step>,
+}
+
+impl Planned {
+    /// Whether it works across sites.
+    pub(crate) fn is_pooled(&self) -> bool {
+        self.needs.smallest_sum.is_some()
+    }
 }
 
 pub(crate) fn plan(job: &Job, model: Option<&Model>) -> Result<Vec<Planned>> {
@@ -69,17 +92,24 @@ fn scoring(model: &Model) -> Result<Vec<Planned>> {
         .into_iter()
         .map(|(entry, step)| (if entry.learner { PREDICT } else { entry.name }, entry.name, step));
     let evaluate: Box<dyn Step> = Box::new(Evaluate::default());
-    let steps = fitted.chain([(Evaluate::NAME, Evaluate::NAME, evaluate)]).enumerate();
-    let planned = steps.map(|(position, (name, uses, step))| Planned {
-        name: name.into(),
-        uses,
-        learner: false,
-        input: position.checked_sub(1),
-        settings: Value::Null,
-        needs: Needs::default(),
-        step,
-    });
-    Ok(planned.collect())
+    let mut steps: Vec<Planned> = Vec::new();
+    for (name, uses, step) in fitted.chain([(Evaluate::NAME, Evaluate::NAME, evaluate)]) {
+        let before = steps.iter().filter(|earlier| earlier.uses == uses).count();
+        steps.push(Planned {
+            name: if before == 0 { name.into() } else { format!("{name}-{}", before + 1) },
+            uses,
+            learner: false,
+            place: Place::BeforeLearner,
+            inputs: vec![steps.len().checked_sub(1)],
+            learnt_at: None,
+            runs: 1,
+            baseline: false,
+            settings: Value::Null,
+            needs: Needs::default(),
+            step,
+        });
+    }
+    Ok(steps)
 }
 
 /// The job's own steps. They are whole only if no problem was noted.
@@ -103,7 +133,13 @@ pub(super) fn training(job: &Job, problems: &mut Vec<String>) -> Vec<Planned> {
         };
         problems.extend(faults.iter().map(|fault| format!("{label}: {fault}")));
     }
-    let steps = planner.steps;
+    if job.warm_start.is_some() && !planner.broken {
+        planner.check_warm_start(problems);
+    }
+    let mut steps = planner.steps;
+    let evaluated =
+        Vec::from_iter(steps.iter().filter(|it| it.uses == Evaluate::NAME).map(|it| it.learnt_at));
+    steps.iter_mut().for_each(|step| step.baseline &= evaluated.contains(&step.learnt_at));
     if job.arbiter.is_some() && !planner.broken && !steps.iter().any(|step| step.needs.arbiter) {
         problems.push("no step of this job needs an `arbiter`: leave it out".into());
     }
@@ -134,6 +170,8 @@ fn read(given: &Map<String, Value>, faults: &mut Vec<String>) -> Option<(&'stati
 struct Planner {
     steps: Vec<Planned>,
     shapes: Vec<Shape>,
+    /// For each step, the last one up to it that did more than sample.
+    origins: Vec<Option<usize>>,
     /// Whether a step could not be read. What follows it would then only seem out of order.
     broken: bool,
 }
@@ -148,24 +186,97 @@ impl Planner {
     ) {
         let name = written.name.unwrap_or_else(|| entry.name.into());
         self.check_name(&name, faults);
-        let accepts = |parameters| (entry.configure)(parameters).map(drop);
-        let given = written.with.unwrap_or_default();
-        let step =
-            match (entry.configure)(fields::check(&given, &(entry.schema)(), accepts, faults)) {
-                Ok(step) => step,
+        let tuning = written.cross_validate.and_then(|given| tuning(entry, &given, faults));
+        let grid = tuning.as_ref().map_or(vec![Map::new()], |tuning| tuning.combinations(faults));
+        let (given, mut found) = (written.with.unwrap_or_default(), Vec::new());
+        let configure = |point: Map<String, Value>| {
+            let (accepts, mut with) =
+                (|parameters| (entry.configure)(parameters).map(drop), given.clone());
+            with.extend(point.clone());
+            Ok((
+                point,
+                (entry.configure)(fields::check(&with, &(entry.schema)(), accepts, &mut found))?,
+            ))
+        };
+        let mut candidates =
+            match grid.into_iter().map(configure).collect::<serde_json::Result<Vec<_>>>() {
+                Ok(candidates) => candidates,
                 Err(error) => return faults.push(error.to_string()),
             };
 
-        let mut order = Vec::new();
-        let input = self.source(written.from, &mut order);
-        let shape = input.map_or_else(Shape::default, |input| self.shapes[input]);
-        let (shape, needs) = step.shape(job, shape, &mut order);
+        let (position, mut order) = (self.steps.len(), Vec::new());
+        let inputs = self.sources(entry, written.from, &mut order);
+        let before = inputs[0].map_or_else(Shape::default, |input| self.shapes[input]);
+        let shapes = candidates.iter().map(|(_, step)| step.shape(job, before, &mut order));
+        let (mut shape, needs) = shapes.reduce(|a, b| (a.0, a.1.and(b.1))).unwrap_or_default();
+        shape.changed |= !entry.learner && needs.smallest_sum.is_some();
+        shape.learner =
+            if entry.learner { Some(entry.name) } else { shape.learner.filter(|_| shape.scored) };
+        let learnt_at = if entry.learner {
+            Some(position)
+        } else {
+            inputs[0].and_then(|it| self.steps[it].learnt_at)
+        };
+        self.origins.push(if entry.samples { self.origin(inputs[0]) } else { Some(position) });
         self.shapes.push(shape);
-        if !self.broken {
-            faults.append(&mut order);
+        if tuning.is_some() && (needs.epsilon.is_some() || needs.dropouts) {
+            order.push("`cross_validate` does not go with `epsilon` or `allow_dropouts`".into());
         }
-        let (uses, learner, settings) = (entry.name, entry.learner, step.settings());
-        self.steps.push(Planned { name, uses, learner, input, settings, needs, step });
+        if written.baseline.is_some() && !entry.learner {
+            order.push("`baseline` is for learners".into());
+        }
+        // A fault that every point of a grid has is told once.
+        for fault in found.into_iter().chain(order.into_iter().filter(|_| !self.broken)) {
+            faults.extend((!faults.contains(&fault)).then_some(fault));
+        }
+
+        let mut settings = candidates[0].1.settings();
+        let (runs, step): (_, Box<dyn Step>) = match tuning {
+            Some(tuning) => {
+                settings["cross_validate"] = to_json(&tuning);
+                let tuned = Tuned { tuning, candidates };
+                (tuned.runs(), Box::new(tuned))
+            }
+            None => (1, candidates.remove(0).1),
+        };
+        let baseline = entry.learner
+            && shape.aligned
+            && !job.hosts.is_empty()
+            && written.baseline != Some(false);
+        let (uses, learner, place, learnt_at) =
+            (entry.name, entry.learner, entry.place, learnt_at.filter(|_| shape.scored));
+        self.steps.push(Planned {
+            name,
+            uses,
+            learner,
+            place,
+            inputs,
+            learnt_at,
+            runs,
+            baseline,
+            settings,
+            needs,
+            step,
+        });
+    }
+
+    fn origin(&self, input: Option<usize>) -> Option<usize> {
+        input.and_then(|input| self.origins[input])
+    }
+
+    fn check_warm_start(&self, problems: &mut Vec<String>) {
+        let learners =
+            Vec::from_iter(self.steps.iter().zip(&self.shapes).filter(|it| it.0.learner));
+        match learners[..] {
+            [(step, shape)] if step::find(step.uses).is_some_and(|entry| entry.supervised) => {
+                if shape.changed {
+                    problems.push("`warm_start` prepares the columns as its model does: leave out the steps that change them".into());
+                }
+            }
+            _ => problems.push(
+                "`warm_start` needs a job with exactly one learner, which uses labels".into(),
+            ),
+        }
     }
 
     fn check_name(&self, name: &str, faults: &mut Vec<String>) {
@@ -177,23 +288,50 @@ impl Planner {
         }
     }
 
-    fn source(&self, from: Option<Sources>, faults: &mut Vec<String>) -> Option<usize> {
+    /// There is always one at least.
+    fn sources(
+        &self,
+        entry: &Entry,
+        from: Option<Sources>,
+        faults: &mut Vec<String>,
+    ) -> Vec<Option<usize>> {
         let previous = self.steps.len().checked_sub(1);
-        let name = match from {
-            None => return previous,
-            Some(Sources::One(name)) => name,
-            Some(Sources::Many(mut names)) if names.len() == 1 => names.remove(0),
-            Some(Sources::Many(_)) => {
-                faults.push("`from` must name exactly one step here".into());
+        let names = match from {
+            None if !entry.joins => return vec![previous],
+            None => Vec::new(),
+            Some(Sources::One(name)) => vec![name],
+            Some(Sources::Many(names)) => names,
+        };
+        if !if entry.joins { 2..=MAX_STEPS } else { 1..=1 }.contains(&names.len()) {
+            let how_many = if entry.joins { "two steps or more" } else { "exactly one step" };
+            faults.push(format!("`from` must name {how_many} here"));
+            return vec![previous];
+        }
+        let source = |name: &String| {
+            let found = self.steps.iter().position(|step| step.name == *name);
+            if found.is_none() && name != TABLE {
+                let earlier = self.steps.iter().map(|step| step.name.as_str()).chain([TABLE]);
+                faults.push(format!("`from`: {}", fields::unknown("earlier step", name, earlier)));
                 return previous;
             }
+            found
         };
-        let found = self.steps.iter().position(|step| step.name == name);
-        if found.is_none() && name != TABLE {
-            let earlier = self.steps.iter().map(|step| step.name.as_str()).chain([TABLE]);
-            faults.push(format!("`from`: {}", fields::unknown("earlier step", &name, earlier)));
-            return previous;
+        let inputs = Vec::from_iter(names.iter().map(source));
+        if inputs.iter().any(|&input| self.origin(input) != self.origin(inputs[0])) {
+            faults.push("`from` may name only one step's output, and samples of it".into());
         }
-        found
+        inputs
     }
+}
+
+fn tuning(entry: &Entry, given: &Map<String, Value>, faults: &mut Vec<String>) -> Option<Tuning> {
+    if !entry.supervised {
+        faults.push("`cross_validate` is for learners that use labels".into());
+        return None;
+    }
+    let (read, mut found) = (serde_json::from_value::<Tuning>, Vec::new());
+    let good =
+        fields::check(given, &schema_of::<Tuning>(), |value| read(value).map(drop), &mut found);
+    faults.extend(found.iter().map(|fault| format!("`cross_validate`: {fault}")));
+    read(good).ok()
 }

@@ -25,6 +25,7 @@ fn values(field: &Value) -> String {
     let kind = match field["type"].as_str().or(field["type"][0].as_str()) {
         Some("integer") => "whole number",
         Some("array") => "list",
+        Some("object") => "map",
         Some("boolean") => "`true`, `false`",
         Some("string") => "text",
         _ => "number",

@@ -6,15 +6,15 @@ use unicode_normalization::UnicodeNormalization;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub(super) enum Unicode {
+pub(crate) enum Unicode {
     #[default]
     Exact,
     Nfc,
     Nfkc,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(super) struct Matching {
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Matching {
     pub trim: bool,
     pub fold_case: bool,
     pub unicode: Unicode,
@@ -24,7 +24,7 @@ pub(super) struct Matching {
 
 impl Matching {
     /// What is compared in place of the id.
-    pub(super) fn key(&self, id: &str) -> String {
+    pub(crate) fn key(&self, id: &str) -> String {
         if !self.trim && !self.fold_case && self.unicode == Unicode::Exact {
             return id.to_owned();
         }

@@ -14,12 +14,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use self::lines::Lines;
-use self::matching::{Matching, Unicode};
+pub(crate) use self::matching::Matching;
+use self::matching::Unicode;
 use crate::context::{Context, Role};
 use crate::error::{Error, Result};
 use crate::frame::{Frame, Part};
 use crate::job::{Cost, Load, Reveals, Who};
-use crate::step::{Definition, Done, Shape, Step, to_json};
+use crate::step::{Definition, Done, Shape, Stage, Step, to_json};
 use crate::{Job, Use};
 
 /// Finds the ids that all parties have, without showing the others, and aligns the rows. Its
@@ -57,6 +58,9 @@ impl Definition for Psi {
         if input.split && !input.aligned {
             problems.push("it must come before `split`".into());
         }
+        if input.changed {
+            problems.push("it must come before the steps that work on columns".into());
+        }
         Shape { aligned: true, ..Shape::default() }
     }
 }
@@ -82,8 +86,7 @@ impl Step for Psi {
 
     fn run(&self, cx: &Context, input: Frame) -> Result<Done> {
         let Part { purpose, rows } = &input.parts[0];
-        let Self { trim, fold_case, unicode, .. } = *self;
-        let matching = Matching { trim, fold_case, unicode, columns: input.schema.id.len() };
+        let matching = self.matching(input.schema.id.len());
         let by_id = rows.map_partitions(kernels::ById(matching))?;
         if cx.role != Role::Guest || self.repeats == Repeats::Refuse {
             refuse_repeats(cx.role, &by_id)?;
@@ -95,8 +98,19 @@ impl Step for Psi {
         let metrics = json!({ "rows": found, "own_rows": own, "empty_ids": own - by_id.count() });
         let output = Output { header: vec!["id".into()], cells: common.map_values(kernels::Ids)? };
         let parts = vec![Part { purpose: *purpose, rows: common }];
-        let frame = Frame { schema: input.schema, parts, scores: None, aligned: true };
+        let frame = Frame { parts, aligned: true, ..input.unscored() };
         Ok(Done { frame, metrics, output: Some(output), fitted: Some(to_json(self)) })
+    }
+
+    fn stage(self: Box<Self>) -> Stage {
+        Stage::Ids(*self)
+    }
+}
+
+impl Psi {
+    /// For ids that were read from so many columns.
+    pub(crate) fn matching(&self, columns: usize) -> Matching {
+        Matching { trim: self.trim, fold_case: self.fold_case, unicode: self.unicode, columns }
     }
 }
 

@@ -80,7 +80,7 @@ pub(super) use adder;
 
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
-pub(super) struct Encrypt<C: Cipher> {
+pub(crate) struct Encrypt<C: Cipher> {
     pub key: C,
     pub rows: u64,
     pub noise: Seed,
@@ -97,7 +97,7 @@ impl<C: Cipher> Kernel for Encrypt<C> {
 
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
-pub(super) struct Accept<C: Cipher>(pub C::Public);
+pub(crate) struct Accept<C: Cipher>(pub C::Public);
 
 impl<C: Cipher> Kernel for Accept<C> {
     type Input = Block<u64, C::Sealed>;

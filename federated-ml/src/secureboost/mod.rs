@@ -1,10 +1,11 @@
 //! The `secureboost` step, and scoring with what it learnt.
 
 mod bitmaps;
-mod cipher;
+pub(crate) mod cipher;
 mod elgamal;
 mod exposure;
 mod goss;
+mod live;
 pub(crate) mod model;
 mod noise;
 mod paillier;
@@ -24,11 +25,14 @@ use crate::error::{Error, Result};
 use crate::frame::Frame;
 use crate::job::{Cost, Load, Reveals, Who};
 use crate::model::damaged;
-use crate::step::{Definition, Done, Needs, Shape, Step, check_key_bits, restore_sound, to_json};
+use crate::step::{
+    Definition, Done, Needs, Shape, Stage, Step, check_key_bits, restore_sound, to_json,
+};
 use crate::{Job, labels, scores};
 use model::Fitted;
 use params::CipherName;
 pub(crate) use params::{Boosting, SecureBoost};
+pub(crate) use predict::count_leaves;
 pub(crate) use train::Watched;
 
 const SCORING_REVEALS: &str = "the leaves that each host's splits leave possible for each row. \
@@ -154,5 +158,9 @@ impl Step for Fitted {
                     .map(Some)
             }),
         }
+    }
+
+    fn stage(self: Box<Self>) -> Stage {
+        Stage::Learner(Box::new(live::Trees::new(*self)))
     }
 }

@@ -7,7 +7,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::context::Context;
+use crate::error::Result;
 use crate::inputs::Inputs;
+use crate::job::MAX_PARTIES;
 use crate::target::Target;
 use crate::tree::rule::Split;
 use crate::tree::{MAX_DEPTH, NodeId, ROOT, children};
@@ -27,7 +30,12 @@ pub(crate) struct GuestModel {
     pub base: Vec<f64>,
     /// The trees take the margins in turn: tree t adds to margin t modulo their number.
     pub trees: Vec<GuestTree>,
+    /// The training rows in each leaf, if they were counted. No score depends on them.
+    #[serde(default)]
+    pub leaf_rows: LeafRows,
 }
+
+pub(crate) type LeafRows = Vec<BTreeMap<NodeId, u64>>;
 
 pub(crate) type GuestTree = BTreeMap<NodeId, Node>;
 
@@ -56,10 +64,22 @@ pub(crate) struct HostModel {
 pub(crate) type HostTree = BTreeMap<NodeId, Split>;
 
 impl Fitted {
-    pub(super) fn inputs(&self) -> &Inputs {
+    pub(crate) fn inputs(&self) -> &Inputs {
         match self {
             Self::Guest(model) => &model.inputs,
             Self::Host(model) => &model.inputs,
+        }
+    }
+
+    /// This party's splits.
+    pub(crate) fn splits(&self) -> Box<dyn Iterator<Item = &Split> + '_> {
+        match self {
+            Self::Host(model) => Box::new(model.trees.iter().flat_map(BTreeMap::values)),
+            Self::Guest(model) => {
+                Box::new(model.trees.iter().flat_map(BTreeMap::values).filter_map(|node| {
+                    if let Node::Own { split, .. } = node { Some(split) } else { None }
+                }))
+            }
         }
     }
 
@@ -71,7 +91,7 @@ impl Fitted {
             Self::Host(model) => {
                 model.trees.iter().flatten().all(|(&id, split)| splits(id) && known(split))
             }
-            Self::Guest(GuestModel { inputs, target, base, trees }) => {
+            Self::Guest(GuestModel { inputs, target, base, trees, .. }) => {
                 let whole = |tree: &GuestTree| {
                     let forks = |id| {
                         splits(id) && children(id).iter().all(|child| tree.contains_key(child))
@@ -80,7 +100,7 @@ impl Fitted {
                         && tree.iter().all(|(&id, node)| match node {
                             Node::Leaf(_) => true,
                             Node::Own { split, .. } => forks(id) && known(split),
-                            Node::Hosted { .. } => forks(id),
+                            Node::Hosted { host, .. } => forks(id) && *host < MAX_PARTIES,
                         })
                 };
                 target.is_sound()
@@ -93,6 +113,23 @@ impl Fitted {
 }
 
 impl GuestModel {
+    /// One with no tree yet, and the trees of the model that the job starts from.
+    pub(crate) fn begin(
+        cx: &Context,
+        inputs: Inputs,
+        target: Target,
+        base: Vec<f64>,
+    ) -> Result<(Self, Vec<GuestTree>)> {
+        let (base, earlier) = match cx.started_from()? {
+            Some(Fitted::Guest(model)) => {
+                model.inputs.check_start(&inputs)?;
+                target.check_start(&model.target).map(|()| (model.base, model.trees))?
+            }
+            _ => (base, Vec::new()),
+        };
+        Ok((Self { inputs, target, base, trees: Vec::new(), leaf_rows: Vec::new() }, earlier))
+    }
+
     /// Splits and their summed gain, for each of the guest's columns and each host as a whole.
     pub(crate) fn importance(&self, guest: &str, hosts: &[String]) -> Value {
         let mut totals: BTreeMap<(&str, Option<&str>), (u64, f64)> = BTreeMap::new();

@@ -1,4 +1,4 @@
-//! Scoring with trees whose splits belong to several parties, in one message from each host.
+//! Scoring with trees whose splits belong to several parties, in one stream from each host.
 //!
 //! For each row and each of its splits, a host says whether the row goes left, unless one of its
 //! own splits higher up keeps the row from getting there. That is the set of leaves still possible.
@@ -6,20 +6,21 @@
 
 use std::collections::BTreeMap;
 
-use computing::{Block, Input, Kernel, Table, Task, register};
-use dataset::Rows;
+use computing::{Block, Input, Kernel, Reduce, Table, Task, register};
+use dataset::{Matrix, Rows};
 use federation::{Guest, Host, message};
 use serde::{Deserialize, Serialize};
 
 use super::bitmaps;
-use super::model::{GuestModel, GuestTree, HostTree, Node};
+use super::model::{GuestModel, GuestTree, HostTree, LeafRows, Node};
 use crate::context::Context;
 use crate::error::Result;
 use crate::frame::Margins;
 use crate::inputs::Binding;
 use crate::model::damaged;
-use crate::tree::nodes::{Bitmap, bit, bitmap};
-use crate::tree::rule::Test;
+use crate::tree::gradients::add_up;
+use crate::tree::nodes::{Bitmap, bit};
+use crate::tree::rule::{Split, Test};
 use crate::tree::{NodeId, ROOT, child};
 
 /// For one block of rows, a bitmap for each of the host's splits, by tree and node.
@@ -40,42 +41,39 @@ pub(super) fn guest(
     rows: &Table<u64, Rows>,
     margins: &Table<u64, Margins>,
 ) -> Result<Table<u64, Margins>> {
-    // The guest answers for its own splits as a host would, and all answers are then read alike.
-    let own = |tree: &GuestTree| -> HostTree {
-        let own = |(&id, node): (&NodeId, &Node)| match node {
-            Node::Own { split, .. } => Some((id, split.clone())),
-            _ => None,
-        };
-        tree.iter().filter_map(own).collect()
-    };
-    let mut outcomes =
-        rows.map_blocks(Answer::new(&trees.iter().map(own).collect::<Vec<_>>(), table))?;
+    let (walk, outcomes) = gather(cx, trees, table, rows)?;
+    Ok(margins.zip(&outcomes).map_values(walk)?)
+}
 
-    let hosts = cx.hosts();
-    let mut turns = vec![BTreeMap::new(); trees.len()];
-    let mut owned = vec![Vec::new(); 1 + hosts.len()];
-    for (index, tree) in trees.iter().enumerate() {
-        for (&id, node) in tree {
-            match *node {
-                Node::Leaf(value) => drop(turns[index].insert(id, Turn::Leaf(value))),
-                Node::Own { .. } => owned[0].push((index, id)),
-                Node::Hosted { host, .. } => {
-                    owned[1..]
-                        .get_mut(host)
-                        .ok_or_else(|| damaged("it names an unknown host"))?
-                        .push((index, id));
-                }
-            }
-        }
+/// How many of `rows` end in each leaf. The hosts' side is that of scoring.
+pub(crate) fn count_leaves(
+    cx: &Context,
+    trees: &[GuestTree],
+    table: &Binding,
+    rows: &Table<u64, Rows>,
+) -> Result<LeafRows> {
+    let (walk, outcomes) = gather(cx, trees, table, rows)?;
+    Ok(rows.zip(&outcomes).reduce(CountLeaves(walk))?.unwrap_or_default())
+}
+
+/// The guest answers for its own splits as a host would, and all answers are then read alike.
+fn gather(
+    cx: &Context,
+    trees: &[GuestTree],
+    table: &Binding,
+    rows: &Table<u64, Rows>,
+) -> Result<(Walk, Table<u64, Bitmap>)> {
+    let (hosts, (walk, splits)) = (cx.hosts(), Walk::new(trees));
+    if splits.len() > hosts.len() {
+        return Err(damaged("it names an unknown host"));
     }
-    for (place, &(index, id)) in owned.iter().flatten().enumerate() {
-        turns[index].insert(id, Turn::Ask(place));
-    }
-    for (host, splits) in hosts.iter().zip(&owned[1..]) {
-        let theirs = bitmaps::receive(host, rows, splits.len(), |Outcomes(bits)| bits)?;
+    let mut outcomes = rows.map_blocks(Splits::of_guest(trees).on(table))?;
+    for (at, host) in hosts.iter().enumerate() {
+        let count = splits.get(at).copied().unwrap_or(0);
+        let theirs = bitmaps::receive(host, rows, count, |Outcomes(bits)| bits)?;
         outcomes = outcomes.zip(&theirs).map_blocks(bitmaps::Append)?;
     }
-    Ok(margins.zip(&outcomes).map_values(Walk(turns))?)
+    Ok((walk, outcomes))
 }
 
 pub(super) fn host(
@@ -84,7 +82,7 @@ pub(super) fn host(
     table: &Binding,
     rows: &Table<u64, Rows>,
 ) -> Result<()> {
-    cx.guest().send_all(rows.stream(Answer::new(trees, table)).map(|bits| Ok(Outcomes(bits?))))
+    cx.guest().send_all(rows.stream(Splits::new(trees).on(table)).map(|bits| Ok(Outcomes(bits?))))
 }
 
 #[derive(Serialize, Deserialize)]
@@ -104,18 +102,63 @@ impl Kernel for Start {
     }
 }
 
+/// The place of the nearest split of the same party above a split, and whether the way from it is left.
+type Above = Option<(usize, bool)>;
+
+/// One party's splits, by tree and node.
+pub(super) struct Splits(Vec<(Split, Above)>);
+
+impl Splits {
+    pub(super) fn new(trees: &[HostTree]) -> Self {
+        let mut all = Vec::new();
+        for tree in trees {
+            let places: BTreeMap<NodeId, usize> = tree.keys().copied().zip(all.len()..).collect();
+            for (&id, split) in tree {
+                let mut steps = (0..id.ilog2()).map(|up| id >> up);
+                let above = steps.find_map(|step| {
+                    Some((*places.get(&(step / 2))?, step == child(step / 2, true)))
+                });
+                all.push((split.clone(), above));
+            }
+        }
+        Self(all)
+    }
+
+    pub(super) fn of_guest(trees: &[GuestTree]) -> Self {
+        let own = |(&id, node): (&NodeId, &Node)| match node {
+            Node::Own { split, .. } => Some((id, split.clone())),
+            _ => None,
+        };
+        Self::new(&Vec::from_iter(trees.iter().map(|tree| tree.iter().filter_map(own).collect())))
+    }
+
+    pub(super) fn on(&self, table: &Binding) -> Answer {
+        Answer(self.0.iter().map(|(split, above)| (split.on(table), *above)).collect())
+    }
+}
+
 #[derive(Serialize, Deserialize)]
-struct Answer(Vec<BTreeMap<NodeId, Test>>);
+pub(super) struct Answer(Vec<(Test, Above)>);
 register!(Answer, "secureboost.answer");
 
 impl Answer {
-    fn new(trees: &[HostTree], table: &Binding) -> Self {
-        Self(
-            trees
-                .iter()
-                .map(|tree| tree.iter().map(|(&id, split)| (id, split.on(table))).collect())
-                .collect(),
-        )
+    /// For each split, a bitmap of the rows that get there and go left.
+    pub(super) fn outcomes(&self, matrix: &Matrix) -> Bitmap {
+        let stride = matrix.rows().div_ceil(8);
+        let (mut left, mut right) =
+            (vec![0; stride * self.0.len()], vec![0; stride * self.0.len()]);
+        for (place, (test, above)) in self.0.iter().enumerate() {
+            for row in 0..matrix.rows() {
+                let arrives = |(at, way): (usize, bool)| {
+                    bit(&if way { &left } else { &right }[at * stride..], row)
+                };
+                if above.is_none_or(arrives) {
+                    let side = if test.goes_left(matrix, row) { &mut left } else { &mut right };
+                    side[place * stride + row / 8] |= 1 << (row % 8);
+                }
+            }
+        }
+        left
     }
 }
 
@@ -123,26 +166,8 @@ impl Kernel for Answer {
     type Input = Block<u64, Rows>;
     type Output = Bitmap;
 
-    fn run(&self, task: &Task, rows: Input<'_, Self>) -> computing::Result<Bitmap> {
-        let matrix = &rows.values.matrix;
-        let mut all = Bitmap::new();
-        for tree in &self.0 {
-            task.check()?;
-            let left: BTreeMap<NodeId, Bitmap> = tree
-                .iter()
-                .map(|(&id, test)| (id, bitmap(matrix.rows(), |row| test.goes_left(matrix, row))))
-                .collect();
-            for (&id, bits) in &left {
-                let mut bits = bits.clone();
-                for step in (0..id.ilog2()).map(|up| id >> up) {
-                    let Some(above) = left.get(&(step / 2)) else { continue };
-                    let flip = if step == child(step / 2, true) { 0 } else { u8::MAX };
-                    bits.iter_mut().zip(above).for_each(|(bits, above)| *bits &= above ^ flip);
-                }
-                all.append(&mut bits);
-            }
-        }
-        Ok(all)
+    fn run(&self, _: &Task, rows: Input<'_, Self>) -> computing::Result<Bitmap> {
+        Ok(self.outcomes(&rows.values.matrix))
     }
 }
 
@@ -154,29 +179,92 @@ enum Turn {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Walk(Vec<BTreeMap<NodeId, Turn>>);
+pub(super) struct Walk(Vec<BTreeMap<NodeId, Turn>>);
 register!(Walk, "secureboost.walk");
+
+impl Walk {
+    /// Also returns how many splits each host has, up to the last that has any. The outcomes are the
+    /// guest's and then each host's.
+    pub(super) fn new(trees: &[GuestTree]) -> (Self, Vec<usize>) {
+        let (mut turns, mut owned) = (vec![BTreeMap::new(); trees.len()], vec![Vec::new()]);
+        for (index, tree) in trees.iter().enumerate() {
+            for (&id, node) in tree {
+                match *node {
+                    Node::Leaf(value) => drop(turns[index].insert(id, Turn::Leaf(value))),
+                    Node::Own { .. } => owned[0].push((index, id)),
+                    Node::Hosted { host, .. } => {
+                        owned.resize(owned.len().max(host + 2), Vec::new());
+                        owned[host + 1].push((index, id));
+                    }
+                }
+            }
+        }
+        for (place, &(index, id)) in owned.iter().flatten().enumerate() {
+            turns[index].insert(id, Turn::Ask(place));
+        }
+        (Self(turns), owned[1..].iter().map(Vec::len).collect())
+    }
+
+    /// A row's leaf in one tree, and its value.
+    pub(super) fn leaf(&self, tree: usize, goes_left: impl Fn(usize) -> bool) -> (NodeId, f64) {
+        let mut node = ROOT;
+        loop {
+            match self.0[tree][&node] {
+                Turn::Leaf(value) => return (node, value),
+                Turn::Ask(place) => node = child(node, goes_left(place)),
+            }
+        }
+    }
+
+    /// [`Walk::leaf`] for each of a block's rows.
+    fn leaves(
+        &self,
+        tree: usize,
+        outcomes: &[u8],
+        rows: usize,
+    ) -> impl Iterator<Item = (NodeId, f64)> {
+        (0..rows).map(move |row| {
+            self.leaf(tree, |place| bit(&outcomes[place * rows.div_ceil(8)..], row))
+        })
+    }
+}
 
 impl Kernel for Walk {
     type Input = (Block<u64, Margins>, Block<u64, Bitmap>);
     type Output = Margins;
 
     fn run(&self, task: &Task, (margins, outcomes): Input<'_, Self>) -> computing::Result<Margins> {
-        let (stride, mut margins) = (margins.keys.len().div_ceil(8), margins.values.clone());
-        for (index, tree) in self.0.iter().enumerate() {
+        let (rows, mut margins) = (margins.keys.len(), margins.values.clone());
+        for tree in 0..self.0.len() {
             task.check()?;
-            for (row, values) in margins.values.chunks_mut(margins.width).enumerate() {
-                let mut node = ROOT;
-                values[index % values.len()] += loop {
-                    match tree[&node] {
-                        Turn::Leaf(value) => break value,
-                        Turn::Ask(place) => {
-                            node = child(node, bit(&outcomes.values[place * stride..], row))
-                        }
-                    }
-                };
+            let leaves = self.leaves(tree, &outcomes.values, rows);
+            for (values, (_, value)) in margins.values.chunks_mut(margins.width).zip(leaves) {
+                values[tree % values.len()] += value;
             }
         }
         Ok(margins)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct CountLeaves(Walk);
+register!(CountLeaves, "secureboost.count_leaves");
+
+impl Kernel for CountLeaves {
+    type Input = (Block<u64, Rows>, Block<u64, Bitmap>);
+    type Output = LeafRows;
+
+    fn run(&self, task: &Task, (rows, outcomes): Input<'_, Self>) -> computing::Result<LeafRows> {
+        let count = |tree| {
+            let leaves = self.0.leaves(tree, &outcomes.values, rows.keys.len());
+            task.check().map(|()| add_up(BTreeMap::new(), leaves.map(|(leaf, _)| (leaf, 1))))
+        };
+        (0..self.0.0.len()).map(count).collect()
+    }
+}
+
+impl Reduce for CountLeaves {
+    fn merge(&self, left: LeafRows, right: LeafRows) -> computing::Result<LeafRows> {
+        Ok(left.into_iter().zip(right).map(|(left, right)| add_up(left, right)).collect())
     }
 }

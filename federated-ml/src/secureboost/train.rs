@@ -56,7 +56,15 @@ pub(super) fn train<C: Cipher>(
             ));
         }
         let mut host = HostLearner::<C> { params, features, validation, key, width };
-        let (trees, history) = learner::train(cx, &mut host, Vec::new(), rounds, patience)?;
+        let mut trees = Vec::new();
+        if let Some(Fitted::Host(model)) = cx.started_from()? {
+            model.inputs.check_start(&inputs)?;
+            trees = model.trees;
+            host.catch_up(&cx.at("warm start"), &trees)?;
+        }
+        let (more, history) = learner::train(cx, &mut host, Vec::new(), rounds, patience)?;
+        trees.extend(more);
+        predict::host(&cx.at("leaves"), &trees, host.features.binding(), rows)?;
         return Ok((Fitted::Host(HostModel { inputs, trees }), history));
     }
 
@@ -73,15 +81,20 @@ pub(super) fn train<C: Cipher>(
     }
 
     let census = Census { mean: target.classes.is_empty().then(|| base[0]) };
-    let mut model = GuestModel { inputs, target: target.clone(), base, trees: Vec::new() };
+    let (mut model, earlier) = GuestModel::begin(cx, inputs, target.clone(), base)?;
     let watch = |rows| Watched::new(&model, label, rows);
     let (train, validation) = (watch(rows)?, validation.map(watch).transpose()?);
     let private = private::seed(&cx.seed, rows, &train.truths)?;
     let noise = cx.secret.derive("noise of gradients");
     let mut guest =
         GuestLearner { params, features, target, train, validation, key, census, private, noise };
-    let history;
-    (model.trees, history) = learner::train(cx, &mut guest, Vec::new(), rounds, patience)?;
+    if cx.start.is_some() {
+        guest.catch_up(&cx.at("warm start"), &earlier)?;
+    }
+    let (more, history) = learner::train(cx, &mut guest, Vec::new(), rounds, patience)?;
+    model.trees = [earlier, more].concat();
+    model.leaf_rows =
+        predict::count_leaves(&cx.at("leaves"), &model.trees, guest.features.binding(), rows)?;
     Ok((Fitted::Guest(model), history))
 }
 

@@ -1,15 +1,19 @@
-//! The `split` step. Every party draws the same rows from the job's seed, so nothing is sent.
+//! The steps that choose rows: `split` here, and `sample` and `union`.
 
-use computing::{BLOCK_ROWS, Block, Input, Kernel, Task, register};
-use dataset::Rows;
-use rand::seq::SliceRandom;
+mod lots;
+mod sample;
+mod union;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Map;
 
+pub(crate) use self::lots::{Lots, ordered};
+pub(crate) use self::sample::Sample;
+pub(crate) use self::union::Union;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::frame::{Frame, Part, Purpose, in_id_order};
+use crate::frame::{Frame, Part, Purpose};
 use crate::step::{Definition, Done, Shape, Step};
 
 /// Sets rows aside at random for testing and for validation. The rest are trained on. Without
@@ -23,11 +27,13 @@ pub(crate) struct Split {
     /// The share of the rows to watch while training, for early stopping.
     #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     validation: f64,
+    /// Whether each class is divided in those shares.
+    stratified: bool,
 }
 
 impl Default for Split {
     fn default() -> Self {
-        Self { test: 0.2, validation: 0.0 }
+        Self { test: 0.2, validation: 0.0, stratified: false }
     }
 }
 
@@ -48,11 +54,30 @@ impl Definition for Split {
 
 impl Step for Split {
     fn run(&self, cx: &Context, input: Frame) -> Result<Done> {
-        let rows = if input.aligned { input.rows()?.clone() } else { in_id_order(input.rows()?)? };
-        let total = rows.count() as usize;
-        let [validation, test] = [self.validation, self.test]
-            .map(|share| ((share * total as f64).round() as usize).max(usize::from(share > 0.0)));
-        if validation + test >= total {
+        let total = input.rows()?.count() as usize;
+        // Each class's share is rounded so that the parts' sizes are those of a plain split.
+        let (mut seen, mut given) = (0, [0; 2]);
+        let mut sizes = |_: &str, rows: usize| {
+            seen += rows;
+            let mut sizes = vec![rows, 0, 0];
+            for (at, share) in [self.validation, self.test].into_iter().enumerate() {
+                let due = ((share * seen as f64).round() as usize)
+                    .max(usize::from(share > 0.0 && seen == total));
+                sizes[at + 1] = (due - given[at]).min(sizes[0]);
+                sizes[0] -= sizes[at + 1];
+                given[at] += sizes[at + 1];
+            }
+            sizes
+        };
+        let lots = match self.stratified {
+            true => Lots::stratified(cx, &input, |_| Ok(()), sizes)?,
+            false => Lots::plain(cx, ordered(&input)?, &sizes("", total))?,
+        };
+        if [1.0, self.validation, self.test]
+            .iter()
+            .zip(0..)
+            .any(|(&share, lot)| share > 0.0 && lots.size(lot) == 0)
+        {
             return Err(match input.aligned {
                 true => Error::shared(format!("{total} common rows are too few to split")),
                 false => Error::private(
@@ -61,43 +86,17 @@ impl Step for Split {
                 ),
             });
         }
-        let sizes = [
-            (Purpose::Train, total - validation - test),
-            (Purpose::Validation, validation),
-            (Purpose::Test, test),
-        ];
-
-        let mut draws: Vec<u8> =
-            sizes.iter().flat_map(|&(purpose, size)| vec![purpose as u8; size]).collect();
-        draws.shuffle(&mut cx.seed.rng());
-        let draws = cx
-            .engine
-            .from_columns(draws.chunks(BLOCK_ROWS).map(|block| Result::Ok(block.to_vec())))?;
 
         let (mut parts, mut metrics) = (Vec::new(), Map::new());
-        for (purpose, size) in sizes {
-            metrics.insert(purpose.name().into(), size.into());
-            if size > 0 {
-                parts.push(Part {
-                    purpose,
-                    rows: rows.zip(&draws).filter(Drawn(purpose))?.align()?,
-                });
+        for (purpose, lot) in
+            [Purpose::Train, Purpose::Validation, Purpose::Test].into_iter().zip(0..)
+        {
+            metrics.insert(purpose.name().into(), lots.size(lot).into());
+            if lots.size(lot) > 0 {
+                parts.push(Part { purpose, rows: lots.rows(lot, true)? });
             }
         }
-        let frame = Frame { schema: input.schema, parts, scores: None, aligned: input.aligned };
+        let frame = Frame { parts, ..input.unscored() };
         Ok(Done { frame, metrics: metrics.into(), output: None, fitted: None })
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct Drawn(Purpose);
-register!(Drawn, "split.drawn");
-
-impl Kernel for Drawn {
-    type Input = (Block<u64, Rows>, Block<u64, Vec<u8>>);
-    type Output = Vec<bool>;
-
-    fn run(&self, _: &Task, (_, draws): Input<'_, Self>) -> computing::Result<Vec<bool>> {
-        Ok(draws.values.iter().map(|&draw| draw == self.0 as u8).collect())
     }
 }

@@ -61,7 +61,11 @@ pub(crate) struct Test {
 
 impl Test {
     pub(crate) fn goes_left(&self, matrix: &Matrix, row: usize) -> bool {
-        let value = matrix.get(row, self.position).or(self.absent);
+        self.holds(matrix.get(row, self.position))
+    }
+
+    pub(crate) fn holds(&self, value: Option<f64>) -> bool {
+        let value = value.or(self.absent);
         match self.rule {
             Rule::AtMost(edge) => value.is_some_and(|value| value <= edge),
             Rule::AtMostOrMissing(edge) => value.is_none_or(|value| value <= edge),

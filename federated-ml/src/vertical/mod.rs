@@ -6,6 +6,7 @@
 mod batches;
 mod calibrate;
 mod cipher;
+mod correlate;
 mod cross;
 mod design;
 mod exact;
@@ -13,10 +14,13 @@ mod guest;
 mod model;
 mod params;
 mod partial;
+mod scorecard;
 mod shared;
 mod taylor;
 #[cfg(test)]
 mod tests;
 mod train;
 
+pub(crate) use correlate::Standardised;
 pub(crate) use params::{Linear, Logistic, Poisson};
+pub(crate) use scorecard::{Points, Scorecard};

@@ -4,7 +4,7 @@ use computing::{Block, Input, Kernel, Table, Task, register};
 use dataset::{Rows, Schema};
 use serde::{Deserialize, Serialize};
 
-use super::partial;
+use super::{Points, partial};
 use crate::context::{Context, Role};
 use crate::descent::cholesky::dot;
 use crate::encoding::{Encoding, Probes};
@@ -13,7 +13,8 @@ use crate::frame::{Frame, Margins};
 use crate::inputs::{Binding, Inputs};
 use crate::job::{Reveals, Who};
 use crate::model::damaged;
-use crate::step::{Done, Step};
+use crate::online::{Form, Linear, Live, Reasons, Said};
+use crate::step::{Done, Stage, Step};
 use crate::target::Target;
 use crate::{Job, scores};
 
@@ -27,6 +28,12 @@ pub(super) struct Part {
     pub target: Option<Target>,
     /// A position in the inputs.
     pub exposure: Option<usize>,
+    /// The weights as the optimiser left them, for a warm start. No score depends on them.
+    #[serde(default)]
+    pub standardised: Vec<f64>,
+    /// The guest's scale, if a scorecard was made.
+    #[serde(default)]
+    pub points: Option<Points>,
 }
 
 impl Part {
@@ -39,6 +46,7 @@ impl Part {
         let outputs = self.outputs();
         outputs > 0
             && self.weights.len() == outputs * (self.encoding.len() + 1)
+            && (self.points.is_none() || outputs == 1)
             && self.encoding.fits(&self.inputs)
             && self.exposure.is_none_or(|column| column < self.inputs.columns.len())
             && self.target.as_ref().is_none_or(|target| {
@@ -48,22 +56,41 @@ impl Part {
             })
     }
 
+    /// The encoding and the weights that a warm start goes on with.
+    pub(super) fn start(&self) -> Result<(Encoding, Option<Vec<f64>>)> {
+        if self.standardised.len() != self.weights.len() {
+            return Err(Error::shared(
+                "the model was stored without what `warm_start` needs: train it afresh",
+            ));
+        }
+        Ok((self.encoding.clone(), Some(self.standardised.clone())))
+    }
+
+    pub(super) fn linear(&self) -> Linear<'_> {
+        Linear {
+            encoding: &self.encoding,
+            weights: self.weights.as_slice().into(),
+            exposure: self.exposure,
+        }
+    }
+
+    fn score(&self, table: &Binding) -> Score {
+        Score {
+            probes: self.encoding.on(table),
+            weights: self.weights.clone(),
+            outputs: self.outputs(),
+            exposure: self.exposure.map(|column| table.position(column)),
+            is_guest: self.target.is_some(),
+        }
+    }
+
     /// This party's share of the margins.
     pub(super) fn own_margins(
         &self,
         table: &Binding,
         rows: &Table<u64, Rows>,
     ) -> Result<Table<u64, Margins>> {
-        let (probes, weights, outputs) =
-            (self.encoding.on(table), self.weights.clone(), self.outputs());
-        let exposure = self.exposure.map(|column| table.position(column));
-        Ok(rows.map_values(Score {
-            probes,
-            weights,
-            outputs,
-            exposure,
-            is_guest: self.target.is_some(),
-        })?)
+        Ok(rows.map_values(self.score(table))?)
     }
 
     /// The whole margins, at the guest. What the hosts add is multiplied by `scale`.
@@ -100,9 +127,70 @@ impl Step for Part {
     fn run(&self, cx: &Context, frame: Frame) -> Result<Done> {
         let schema = frame.schema.clone();
         let table = self.inputs.bind(&schema)?;
-        scores::of_parts(cx, frame, self.target.as_ref(), |cx, rows| {
-            self.margins(cx, &table, rows, 1.0)
-        })
+        let score = |cx: &Context, rows: &_| self.margins(cx, &table, rows, 1.0);
+        let mut done = scores::of_parts(cx, frame, self.target.as_ref(), score)?;
+        if let Some(scores) = done.frame.scores.as_ref().filter(|_| self.points.is_some()) {
+            done.output = Some(scores::output(&done.frame, scores, self.points)?);
+        }
+        Ok(done)
+    }
+
+    fn stage(self: Box<Self>) -> Stage {
+        Stage::Learner(self)
+    }
+}
+
+impl Live for Part {
+    fn inputs(&self) -> &Inputs {
+        &self.inputs
+    }
+
+    fn target(&self) -> Option<&Target> {
+        self.target.as_ref()
+    }
+
+    fn form(&self) -> Form<'_> {
+        Form::Linear(self.linear())
+    }
+
+    fn answer(&self, table: &Binding, row: &Rows) -> Result<Vec<u8>> {
+        let shares = partial::to_shares(&self.score(table).of(row)?.values)?;
+        Ok(shares.iter().flat_map(|share| share.to_le_bytes()).collect())
+    }
+
+    fn margins(
+        &self,
+        table: &Binding,
+        row: &Rows,
+        answers: &[Said],
+        reasons: &mut [Reasons],
+    ) -> Result<Vec<f64>> {
+        let mut margins = self.score(table).of(row)?.values;
+        let mut totals = vec![0u128; margins.len()];
+        self.linear().explain(table, row, reasons);
+        for (rank, &(host, bytes)) in answers.iter().enumerate() {
+            if bytes.len() != size_of_val(totals.as_slice()) {
+                return Err(Error::breach(host, "an answer for another model"));
+            }
+            for (output, share) in
+                bytes.as_chunks().0.iter().map(|it| u128::from_le_bytes(*it)).enumerate()
+            {
+                totals[output] = totals[output].wrapping_add(share);
+                reasons
+                    .get_mut(output)
+                    .into_iter()
+                    .for_each(|it| it.hosts[rank] = partial::from_share(share, 1.0));
+            }
+        }
+        margins
+            .iter_mut()
+            .zip(totals)
+            .for_each(|(margin, total)| *margin += partial::from_share(total, 1.0));
+        Ok(margins)
+    }
+
+    fn points(&self) -> Option<Points> {
+        self.points
     }
 }
 
@@ -121,7 +209,13 @@ impl Kernel for Score {
     type Output = Margins;
 
     fn run(&self, _: &Task, rows: Input<'_, Self>) -> computing::Result<Margins> {
-        let (Rows { matrix, lines, .. }, mut values) = (&rows.values, Vec::new());
+        self.of(&rows.values)
+    }
+}
+
+impl Score {
+    fn of(&self, Rows { matrix, lines, .. }: &Rows) -> computing::Result<Margins> {
+        let mut values = Vec::new();
         let given = matrix.base_margins().filter(|_| self.is_guest);
         for (row, line) in lines.iter().enumerate() {
             let exposure = self.exposure.map_or(Some(1.0), |column| matrix.get(row, column));

@@ -194,6 +194,7 @@ impl Spec<'_> {
                     "an `optimizer` other than `sgd`",
                     descent.optimizer.is_some_and(|o| o != Optimizer::Sgd),
                 ),
+                ("`warm_start`", job.warm_start.is_some()),
                 ("`batch_size`", batch_size.is_some()),
                 ("`l1`", descent.l1 > 0.0),
                 ("`schedule`", descent.schedule.is_some_and(|s| s != Schedule::Constant)),

@@ -72,6 +72,17 @@ pub(super) fn receive(
     })
 }
 
+pub(super) fn to_shares(margins: &[f64]) -> computing::Result<Vec<u128>> {
+    let fixed =
+        |margin: &f64| (margin.abs() < UNIT).then(|| ((margin * UNIT) as i128).cast_unsigned());
+    let too_large = || computing::Error::Invalid("a row's values are too large to score".into());
+    margins.iter().map(fixed).collect::<Option<_>>().ok_or_else(too_large)
+}
+
+pub(super) fn from_share(share: u128, scale: f64) -> f64 {
+    scale * share.cast_signed() as f64 / UNIT
+}
+
 /// Each mask's seed, and whether it is taken off.
 #[derive(Serialize, Deserialize)]
 struct Mask(Vec<(Seed, bool)>);
@@ -82,12 +93,7 @@ impl Kernel for Mask {
     type Output = Vec<u128>;
 
     fn run(&self, task: &Task, margins: Input<'_, Self>) -> computing::Result<Vec<u128>> {
-        let fixed =
-            |margin: &f64| (margin.abs() < UNIT).then(|| ((margin * UNIT) as i128).cast_unsigned());
-        let too_large =
-            || computing::Error::Invalid("a row's values are too large to score".into());
-        let mut shares: Vec<u128> =
-            margins.values.values.iter().map(fixed).collect::<Option<_>>().ok_or_else(too_large)?;
+        let mut shares = to_shares(&margins.values.values)?;
         self.0
             .iter()
             .for_each(|(seed, off)| masks::apply(&mut shares, &seed.nth(task.block()), *off));
@@ -119,7 +125,7 @@ impl Kernel for Complete {
     fn run(&self, _: &Task, (own, shares): Input<'_, Self>) -> computing::Result<Margins> {
         let mut margins = own.values.clone();
         for (margin, share) in margins.values.iter_mut().zip(&shares.values) {
-            *margin += self.0 * share.cast_signed() as f64 / UNIT;
+            *margin += from_share(*share, self.0);
         }
         Ok(margins)
     }

@@ -57,12 +57,23 @@ pub(super) fn check(spec: &Spec, job: &Job, role: Role, schema: &Schema) -> Vec<
 pub(super) fn run(cx: &Context, spec: &Spec, frame: Frame) -> Result<Done> {
     let (schema, rows, is_guest) = (&*frame.schema, frame.rows()?, cx.role == Role::Guest);
     let exposure = if is_guest { guest::exposure(spec, schema)? } else { None };
-    let encoding =
-        Encoding::fit(schema, rows, &Team::alone(), spec.common.min_category_rows, exposure)?;
+    let (inputs, earlier) = (Inputs::of(schema), cx.started_from::<Part>()?);
+    let (encoding, start) = match &earlier {
+        Some(earlier) => earlier.inputs.check_start(&inputs).and(earlier.start())?,
+        None => (
+            Encoding::fit(schema, rows, &Team::alone(), spec.common.min_category_rows, exposure)?,
+            None,
+        ),
+    };
+    let (weights, standardised) = Default::default();
     let blank =
-        Part { inputs: Inputs::of(schema), encoding, weights: Vec::new(), target: None, exposure };
+        Part { inputs, encoding, weights, target: None, exposure, standardised, points: None };
     let route = spec.route(cx.job);
     let labels = is_guest.then(|| Labels::new(spec, route, schema, rows, &blank)).transpose()?;
+
+    if let Some((labels, earlier)) = labels.as_ref().zip(earlier.and_then(|part| part.target)) {
+        labels.target.check_start(&earlier)?;
+    }
 
     let outputs = labels.as_ref().map_or(1, |labels| labels.target.width());
     let sizes = cx.gather(Size { terms: blank.encoding.len(), outputs })?;
@@ -72,10 +83,11 @@ pub(super) fn run(cx: &Context, spec: &Spec, frame: Frame) -> Result<Done> {
     }
     let training =
         Training { spec, route, frame: &frame, blank: &blank, labels: labels.as_ref(), sizes };
-    let (weights, mut history) = training.fit(&cx.at("fit"))?;
+    let (weights, mut history) = training.fit(&cx.at("fit"), start)?;
 
     let mut metrics = json!({});
-    let part = training.finish(&cx.at("finish"), weights, &mut metrics)?;
+    let part = training.finish(&cx.at("finish"), weights.clone(), &mut metrics)?;
+    let part = Part { standardised: weights, ..part };
     if let Some(labels) = &labels {
         history.scale(labels.units.loss);
         metrics.as_object_mut().into_iter().for_each(|all| all.extend(history.entries()));
@@ -96,7 +108,7 @@ struct Training<'a> {
 
 impl Training<'_> {
     /// This party's standardised weights.
-    fn fit(&self, cx: &Context) -> Result<(Vec<f64>, History)> {
+    fn fit(&self, cx: &Context, start: Option<Vec<f64>>) -> Result<(Vec<f64>, History)> {
         let Self { spec, route, frame, blank, sizes, .. } = self;
         let (params, key_bits, outputs) =
             (&spec.common.descent, spec.common.key_bits, sizes[0].outputs);
@@ -147,7 +159,13 @@ impl Training<'_> {
             curvature: curvature * sizes.iter().map(|size| size.terms).sum::<usize>().max(1) as f64,
             hessian,
         };
-        let start = vec![0.0; outputs * width];
+        let start = start.unwrap_or_else(|| vec![0.0; outputs * width]);
+        if start.len() != outputs * width {
+            return Err(Error::breach(
+                &cx.job.guest,
+                "another number of classes than the model has",
+            ));
+        }
 
         if *route == Route::Exact {
             let Some(labels) = self.labels else {

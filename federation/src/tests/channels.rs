@@ -142,10 +142,11 @@ fn a_full_mailbox_holds_the_sender_until_the_receiver_reads() {
         let sender = scope.spawn(|| to_telco(&bank).send(&blob(length)));
         eventually(|| bank.bytes_sent() >= MAILBOX_BYTES as u64);
         thread::sleep(Duration::from_millis(400));
-        assert!(bank.bytes_sent() <= (MAILBOX_BYTES + CHUNK_BYTES) as u64);
-        assert_eq!(bank.waiting_for().unwrap(), "telco to take Blob");
+        let (sent, waiting) = (bank.bytes_sent(), bank.waiting_for());
         assert!(to_bank(&telco).receive::<Blob>().unwrap() == blob(length));
         sender.join().unwrap().unwrap();
+        assert!(sent <= (MAILBOX_BYTES + wire::FRAME_BYTES) as u64, "{sent} bytes were sent");
+        assert_eq!(waiting.unwrap(), "telco to take Blob");
     });
 }
 

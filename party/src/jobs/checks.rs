@@ -81,10 +81,13 @@ impl Party {
             };
             schema.map_err(|why| faults.push(why)).ok()
         });
+        // Each site is the guest of its own copy of a horizontal model.
+        let guest = if job.demands().horizontal { self.name() } else { &job.guest };
+        let holds_data = job.data.contains_key(self.name());
         let model = job
-            .model
-            .as_ref()
-            .and_then(|id| self.model_of(&job.guest, id).map_err(|why| faults.push(why)).ok());
+            .stored_model()
+            .filter(|_| holds_data)
+            .and_then(|id| self.model_of(guest, id).map_err(|why| faults.push(why)).ok());
         // Without the table or the model, the learners could only repeat that it is missing.
         if faults.is_empty() {
             let granted = table.and_then(|table| {

@@ -170,7 +170,11 @@ impl Runner {
         };
         let folder = Folder(party.home.checkpoints_of(self.job.id));
         let checkpoints = (!self.job.dropouts).then_some(&folder as _);
-        let model = job.model.as_deref().map(|id| party.load_model(id)).transpose()?;
+        let model = job
+            .stored_model()
+            .filter(|_| data.is_some())
+            .map(|id| party.load_model(id))
+            .transpose()?;
         let (id, session) = (&self.job.id.to_string(), self.work.session.clone());
         Ok(federated_ml::run(Run {
             id,
@@ -295,6 +299,10 @@ impl Observer for Runner {
 
     fn permit(&self, what: Use) -> Result<(), String> {
         self.party.permit(&self.job, what)
+    }
+
+    fn shares_names(&self) -> bool {
+        self.party.state().shares_names(&self.job)
     }
 
     fn finished(&self, step: &str, metrics: &Value) {

@@ -65,6 +65,14 @@ const RULES: &[(&str, &[TokenRole], Logged)] = &[
     ("GET /models/{id}/export", ANALYST, Export("exported model")),
     ("POST /models", ANALYST, Change("imported model")),
     ("DELETE /models/{id}", ADMIN, Change("removed model")),
+    ("POST /models/{id}/predict", ANALYST, Read("scored rows")),
+    ("POST /models/{id}/bind", APPROVER, Change("bound model")),
+    ("DELETE /models/{id}/bind", APPROVER, Change("unbound model")),
+    ("POST /models/{id}/merge-approval", APPROVER, Change("approved merge")),
+    ("DELETE /models/{id}/merge-approval", APPROVER, Change("withdrew merge approval")),
+    ("GET /aliases", ANY, No),
+    ("POST /aliases", ANALYST, Change("set alias")),
+    ("DELETE /aliases/{name}", ANALYST, Change("removed alias")),
     ("GET /peers", ANY, No),
     ("POST /peers", ADMIN, Change("added peer")),
     ("POST /peers/{name}/check", EITHER, No),
@@ -104,6 +112,8 @@ pub(super) struct Noted(pub Value);
 pub(super) struct Guard {
     party: Arc<Party>,
     throttle: Throttle,
+    /// Online scoring has an allowance of its own.
+    predictions: Throttle,
     /// By actor and path.
     reads: Mutex<HashMap<(String, String), Instant>>,
 }
@@ -121,7 +131,8 @@ pub(super) async fn guard(
 impl Guard {
     pub(super) fn new(party: Arc<Party>) -> Arc<Self> {
         let throttle = Throttle::new(party.config.requests_per_second);
-        Arc::new(Self { party, throttle, reads: Mutex::default() })
+        let predictions = Throttle::new(party.config.predictions_per_second);
+        Arc::new(Self { party, throttle, predictions, reads: Mutex::default() })
     }
 
     async fn pass(&self, mut request: Request, next: Next) -> Response {
@@ -131,9 +142,15 @@ impl Guard {
             .and_then(|value| value.to_str().ok()?.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let token = offered.and_then(|(_, secret)| self.party.tokens.find(secret.trim()));
+        let route = request.extensions().get::<MatchedPath>();
+        let (throttle, key) =
+            match token.is_some() && route.is_some_and(|it| it.as_str().ends_with("/predict")) {
+                true => (&self.predictions, "predictions_per_second"),
+                false => (&self.throttle, "requests_per_second"),
+            };
         // Callers without a valid token share one allowance.
-        if !self.throttle.allows(token.as_ref().map_or("", |token| &token.name)) {
-            let detail = "too many requests; `requests_per_second` in party.toml sets the limit";
+        if !throttle.allows(token.as_ref().map_or("", |token| &token.name)) {
+            let detail = format!("too many requests; `{key}` in party.toml sets the limit");
             let problem = Problem::new(StatusCode::TOO_MANY_REQUESTS, detail);
             return ([(header::RETRY_AFTER, "1")], problem).into_response();
         }

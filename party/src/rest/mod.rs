@@ -3,6 +3,7 @@
 mod guard;
 mod jobs;
 mod models;
+mod online;
 mod operations;
 mod peers;
 mod problem;
@@ -47,6 +48,7 @@ pub(crate) fn router(party: Arc<Party>) -> Router {
         .merge(jobs::routes())
         .merge(tables::routes())
         .merge(models::routes())
+        .merge(online::routes())
         .merge(peers::routes())
         .merge(operations::routes());
     let (router, mut document) =

@@ -2,15 +2,16 @@
 
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, Path, State};
+use axum::extract::{DefaultBodyLimit, Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use serde::Serialize;
-use utoipa::ToSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::{Routes, Shared, blocking, created, text};
 use crate::error::Result;
+use crate::merging::ExportFormat;
 use crate::models::ModelRecord;
 
 const LARGEST_IMPORT: usize = 512 << 20;
@@ -20,6 +21,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(list_models, import_model))
         .routes(routes!(show_model, remove_model))
         .routes(routes!(export_model))
+        .routes(routes!(approve_merge, withdraw_merge))
         .layer(DefaultBodyLimit::max(LARGEST_IMPORT))
 }
 
@@ -54,14 +56,45 @@ async fn show_model(State(party): Shared, Path(id): Path<String>) -> Result<Json
     blocking(move || party.state().model(&id).cloned().map(Json)).await
 }
 
-/// Export this party's part of a model.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Export {
+    /// This party's `part`, or the whole model for `xgboost` or as `coefficients`.
+    #[serde(default)]
+    #[param(inline)]
+    format: ExportFormat,
+}
+
+/// Export this party's part of a model, or the whole model in another form.
 #[utoipa::path(
-    get, path = "/models/{id}/export", tag = "models", params(("id" = String, Path)),
+    get, path = "/models/{id}/export", tag = "models", params(("id" = String, Path), Export),
     responses((status = OK, body = Object))
 )]
-async fn export_model(State(party): Shared, Path(id): Path<String>) -> Result<Response> {
-    let part = blocking(move || party.export_model(&id)).await?;
-    Ok(([(header::CONTENT_TYPE, "application/json")], part).into_response())
+async fn export_model(
+    State(party): Shared,
+    Path(id): Path<String>,
+    Query(Export { format }): Query<Export>,
+) -> Result<Response> {
+    let text = blocking(move || party.export_as(&id, format)).await?;
+    Ok(([(header::CONTENT_TYPE, "application/json")], text).into_response())
+}
+
+/// Let the model's guest merge all its parts. It then has this party's columns, thresholds and weights.
+#[utoipa::path(
+    post, path = "/models/{id}/merge-approval", tag = "models", params(("id" = String, Path)),
+    responses((status = OK, body = ModelRecord))
+)]
+async fn approve_merge(State(party): Shared, Path(id): Path<String>) -> Result<Json<ModelRecord>> {
+    blocking(move || party.approve_merge(&id, true).map(Json)).await
+}
+
+/// Withdraw that approval.
+#[utoipa::path(
+    delete, path = "/models/{id}/merge-approval", tag = "models", params(("id" = String, Path)),
+    responses((status = NO_CONTENT))
+)]
+async fn withdraw_merge(State(party): Shared, Path(id): Path<String>) -> Result<StatusCode> {
+    blocking(move || party.approve_merge(&id, false)).await.map(|_| StatusCode::NO_CONTENT)
 }
 
 /// Remove this party's part of a model.

@@ -6,6 +6,7 @@ mod audit;
 mod checks;
 mod consent;
 mod home;
+mod online;
 mod operations;
 mod policy;
 mod recovery;

@@ -10,7 +10,9 @@ from harness.integration.expect import Bound
 from harness.parties import GUEST_TABLE, HOST_TABLE
 from harness.workflow import jobs
 
-AUC = Bound(at_least=0.77)
+# The target is for the test file, where pooled training reaches 0.780. The job's own test part is
+# smaller, with a standard error of about 0.009, so its bound is two of those under that figure.
+AUC = {"scored": Bound(at_least=0.77), "test": Bound(at_least=0.762)}
 # Rows of one population. Modellers take an index under 0.1 as no shift.
 STABLE = Bound(1e-9, 0.1)
 
@@ -41,7 +43,7 @@ def check(parties: Consortium, data: Path) -> list[str]:
         )
         seen += [
             expect.count(f"{part} rows", len(rows), count),
-            AUC.check(f"auc of {part} rows", auc),
+            AUC[part].check(f"auc of {part} rows", auc),
             expect.close("reported auc", [job["metrics"]["evaluate"][part]["auc"]], [auc], 1e-6),
             STABLE.check("stability", job["metrics"]["stability"][part]["score"]),
             *cards.check(parties, trained, scale["with"], [file, *files.hosts], rows),

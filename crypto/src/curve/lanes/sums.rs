@@ -28,9 +28,8 @@ fn make_ready<V: Lanes>(v: V, points: &[Coordinates]) -> Vec<Ready> {
         compiled!(v, {
             let addend = Point::load(v, points).addend();
             let limbs = limbs!(part => limbs!(i => v.scatter(addend[part].0.1[i])); 0 1 2);
-            for lane in 0..points.len() {
-                all.push(Ready(limbs!(part => limbs!(i => limbs[part][i][lane]); 0 1 2)));
-            }
+            let ready = |lane: usize| limbs!(part => limbs!(i => limbs[part][i][lane]); 0 1 2);
+            all.extend((0..points.len()).map(ready).map(Ready));
         });
     }
     all

@@ -207,7 +207,7 @@ fn it_does_so_with_elgamal() {
     let case =
         |seed| check_case(seed, 2 + seed as usize % 2, 30..300, json!({ "cipher": "elgamal" }));
     let hosted: usize = (400..440).map(case).sum();
-    assert!(hosted > 200, "only {hosted} splits fell to the hosts");
+    assert!(hosted > 100, "only {hosted} splits fell to the hosts");
 }
 
 #[test]

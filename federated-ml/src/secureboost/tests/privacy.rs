@@ -118,9 +118,9 @@ fn a_level_takes_five_kinds_of_message_and_scoring_one_whatever_the_trees() {
             .map(|name| traffic.iter().filter(|sent| sent.name == name).count())
             .collect::<Vec<_>>()
     };
-    // The rows fill two blocks. A last `Level` ends each tree.
+    // The rows fill two blocks, and are scored twice: to count leaves, and for the output. A last `Level` ends each tree.
     let names = "Level Counts SideSums Won GoLeft Outcomes";
-    assert_eq!([count(1, names), count(3, names)], [[2, 1, 1, 1, 1, 2], [6, 3, 3, 3, 3, 2]]);
+    assert_eq!([count(1, names), count(3, names)], [[2, 1, 1, 1, 1, 4], [6, 3, 3, 3, 3, 4]]);
 }
 
 #[test]

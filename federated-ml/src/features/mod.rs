@@ -1,0 +1,209 @@
+//! Steps that describe, change or choose columns. Each is fitted on the training rows alone.
+//!
+//! After `psi`, each party works on its own columns. Without it, the parties are sites with the same
+//! columns, and fit on the rows of all through secure sums.
+
+mod binning;
+mod correlation;
+mod cuts;
+mod prepare;
+mod select;
+mod stability;
+mod summary;
+#[cfg(test)]
+pub(crate) mod tests;
+pub(crate) mod transform;
+mod woe;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use computing::Table;
+use dataset::{Kind, Rows, Schema};
+use serde_json::Value;
+
+pub(crate) use self::binning::Binning;
+pub(crate) use self::correlation::{Correlation, Correlations};
+pub(crate) use self::cuts::Cuts;
+pub(crate) use self::prepare::{Impute, OneHot, Scale, Statistics};
+pub(crate) use self::select::Select;
+pub(crate) use self::stability::Stability;
+use self::transform::{Derived, Map, Transform};
+use crate::context::{Context, Role};
+use crate::encoding::MAX_TERMS;
+use crate::error::{Error, Result};
+use crate::frame::Frame;
+use crate::inputs::Inputs;
+use crate::step::{Done, Needs, Shape, to_json};
+use crate::{Job, horizontal, job};
+
+/// Across sites, a site names a category to the others only if it has this many rows of it.
+const MIN_CATEGORY_ROWS: u32 = 10;
+
+const LONGEST_NAME: usize = 1_000;
+
+/// What earlier steps have found out about the columns, by the names that jobs use.
+#[derive(Clone, Default)]
+pub(crate) struct Findings {
+    /// This party's columns, once a step has changed them.
+    names: Option<Vec<String>>,
+    /// Only the guest has these two.
+    ivs: BTreeMap<String, f64>,
+    correlations: Option<Correlations>,
+}
+
+/// A party's training rows, as these steps see them.
+struct Columns {
+    schema: Arc<Schema>,
+    rows: Table<u64, Rows>,
+    /// What job files and the guest call each. A host's begin with its name and a full stop.
+    names: Vec<String>,
+    /// Whether the rows are one site's of several.
+    pooled: bool,
+}
+
+impl Columns {
+    fn of(cx: &Context, frame: &Frame) -> Result<Self> {
+        let pooled = !frame.aligned && !cx.job.hosts.is_empty();
+        let (schema, rows) = if pooled {
+            let agreed = horizontal::agree_on_columns(cx, frame, MIN_CATEGORY_ROWS)?;
+            (Arc::new(agreed.schema), agreed.rows)
+        } else {
+            (frame.schema.clone(), frame.rows()?.clone())
+        };
+        check_count(schema.fields.len())?;
+        let name = |(field, number): (&dataset::Field, usize)| match cx.role {
+            Role::Host(_) if !pooled && cx.observer.shares_names() => {
+                format!("{}.{}", cx.session.me(), field.name)
+            }
+            Role::Host(_) if !pooled => format!("{}.column_{number}", cx.session.me()),
+            _ => field.name.clone(),
+        };
+        let names = frame.findings.names.clone().filter(|_| !pooled);
+        let names = names.unwrap_or_else(|| schema.fields.iter().zip(1..).map(name).collect());
+        Ok(Self { schema, rows, names, pooled })
+    }
+
+    fn is_categorical(&self, column: usize) -> bool {
+        matches!(self.schema.fields[column].kind, Kind::Category { .. })
+    }
+
+    /// The column that a job file means, or `None` if it is another party's to find.
+    fn find(&self, cx: &Context, name: &str) -> Result<Option<usize>> {
+        let of = |host: &String| name.strip_prefix(host).is_some_and(|rest| rest.starts_with('.'));
+        let owner = cx.job.hosts.iter().find(|host| of(host)).unwrap_or(&cx.job.guest);
+        if !self.pooled && owner != cx.session.me() {
+            return Ok(None);
+        }
+        find(&self.names, name).map(Some).map_err(|error| match cx.role {
+            _ if self.pooled => Error::shared(error),
+            Role::Guest => Error::private(error, "it lacks a column that the job names"),
+            Role::Host(_) if cx.observer.shares_names() => Error::shared(error),
+            Role::Host(_) => Error::shared(format!(
+                "unknown column {name:?}: without --share-names in its grant, this host's columns \
+                 go by aliases such as `{owner}.column_1`"
+            )),
+        })
+    }
+
+    /// Refuses a named column that a step can do nothing with.
+    fn misfit(&self, column: usize) -> Error {
+        let name = &self.names[column];
+        let text = match self.is_categorical(column) {
+            true => format!("{name:?} holds categories, and this step needs numbers"),
+            false => format!(
+                "{name:?} holds numbers, and this step needs categories: load it with --categorical"
+            ),
+        };
+        Error::private(text, "the job names a column of its that is of the wrong kind for the step")
+    }
+
+    /// For each column, whether a step's `columns` covers it. By default it covers all.
+    fn chosen(&self, cx: &Context, names: Option<&[String]>) -> Result<Vec<bool>> {
+        let mut chosen = vec![names.is_none(); self.names.len()];
+        for name in names.unwrap_or_default() {
+            self.find(cx, name)?.into_iter().for_each(|column| chosen[column] = true);
+        }
+        Ok(chosen)
+    }
+
+    /// A column made from one of these, under the same names.
+    fn derive(&self, column: usize, map: Map) -> (Derived, String) {
+        let name = self.schema.fields[column].name.clone();
+        (Derived { name, column, map }, self.names[column].clone())
+    }
+
+    /// How this party's own metrics name a column. A host's also have the name that jobs use.
+    fn entry(&self, column: usize) -> Value {
+        let (own, mut entry) = (&self.schema.fields[column].name, serde_json::json!({}));
+        entry["column"] = own.as_str().into();
+        if *own != self.names[column] {
+            entry["alias"] = self.names[column].as_str().into();
+        }
+        entry
+    }
+
+    /// Replaces the frame's columns by new ones, each with the name that jobs use for it.
+    fn replace(&self, frame: Frame, made: Vec<(Derived, String)>, metrics: Value) -> Result<Done> {
+        check_count(made.len())?;
+        let (outputs, names): (Vec<Derived>, _) = made.into_iter().unzip();
+        let mut seen = HashSet::new();
+        if let Some(Derived { name, .. }) = outputs.iter().find(|new| !seen.insert(&new.name)) {
+            let text = format!("two columns would be called {name:?}: rename one in the file");
+            return Err(Error::private(text, "two of its columns would have one name"));
+        }
+        let transform = Transform { inputs: Inputs::of(&self.schema), outputs };
+        let mut frame = transform.apply(frame)?;
+        Arc::make_mut(&mut frame.findings).names = Some(names);
+        Ok(Done { frame, metrics, output: None, fitted: Some(to_json(&transform)) })
+    }
+}
+
+/// The place of a name, or of the only one that differs just in case.
+fn find(names: &[String], name: &str) -> std::result::Result<usize, String> {
+    let mut alike = (0..names.len()).filter(|&at| names[at].to_lowercase() == name.to_lowercase());
+    let found = names.iter().position(|other| other == name);
+    let found = found.or_else(|| alike.next().filter(|_| alike.next().is_none()));
+    found.ok_or_else(|| job::unknown("column", name, names.iter().map(String::as_str)))
+}
+
+fn check_count(columns: usize) -> Result<()> {
+    if columns <= MAX_TERMS {
+        return Ok(());
+    }
+    let text = format!("{columns} columns are over this step's limit of {MAX_TERMS}");
+    Err(Error::private(text, "it has too many columns for this step"))
+}
+
+/// Checks the names that a host has sent for its columns.
+fn check_names(host: &str, names: &[String]) -> Result<()> {
+    let fits = |name: &String| name.len() <= LONGEST_NAME && name.starts_with(&format!("{host}."));
+    match names.len() <= MAX_TERMS && names.iter().all(fits) {
+        true => Ok(()),
+        false => Err(Error::breach(host, "names that are not those of its columns")),
+    }
+}
+
+/// The shape after a step that changes columns.
+fn changed(input: Shape) -> Shape {
+    Shape { changed: true, scored: false, ..input }
+}
+
+/// What a step needs that also works across sites.
+fn needs(job: &Job, input: Shape, problems: &mut Vec<String>) -> Needs {
+    if input.aligned || job.hosts.is_empty() {
+        return Needs { columns: true, ..Needs::default() };
+    }
+    if job.arbiter.is_none() {
+        problems.push("put `psi` before it, or name an `arbiter` to fit it across sites".into());
+    }
+    Needs {
+        columns: true,
+        arbiter: true,
+        smallest_sum: Some(job.hosts.len() + 1),
+        smallest_group: Some(MIN_CATEGORY_ROWS),
+        ..Needs::default()
+    }
+}
+
+const NAMES_REVEAL: &str = "Their names are aliases, unless the host's grant has --share-names";

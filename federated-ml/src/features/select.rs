@@ -1,0 +1,284 @@
+//! The `select` step. The guest decides for all parties' columns.
+//!
+//! A host says which of its columns fail the tests that need no label, and with `min_importance`,
+//! which column each of its splits is on. It learns which of its columns are kept.
+
+use federation::{Guest, Host, message};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::summary::summarise;
+use super::transform::{Map, Transform};
+use super::{Columns, Findings, NAMES_REVEAL, changed, check_names, find};
+use crate::Job;
+use crate::context::{Context, Role};
+use crate::error::{Error, Result};
+use crate::frame::Frame;
+use crate::job::{Reveals, Who};
+use crate::model::damaged;
+use crate::secureboost::model::{Fitted, Node};
+use crate::step::{Definition, Done, Needs, Shape, Step, restore_sound};
+
+/// Drops the columns that fail any test that is set. A test does not apply to a column for which its
+/// figure is not known. Across sites, the tests are those of names, missing values and variance.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Select {
+    /// Columns to keep, whatever the tests say.
+    keep: Vec<String>,
+    /// Columns to drop.
+    drop: Vec<String>,
+    /// The only columns that may be kept, besides those in `keep`. By default all.
+    columns: Option<Vec<String>>,
+    /// The largest share of missing values.
+    #[schemars(range(min = 0, max = 1))]
+    max_missing: Option<f64>,
+    /// A column of numbers needs a variance above this.
+    #[schemars(range(min = 0))]
+    min_variance: Option<f64>,
+    /// The smallest information value. It needs `binning` before it.
+    #[schemars(range(min = 0))]
+    min_iv: Option<f64>,
+    /// The smallest share of the trees' gain. It needs `secureboost` just before it.
+    #[schemars(range(min = 0, max = 1))]
+    min_importance: Option<f64>,
+    /// The largest correlation, in size, with a column that is kept. Columns are taken by falling
+    /// information value, and then in order. It needs `correlation` before it.
+    #[schemars(range(min = 0, max = 1))]
+    max_correlation: Option<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Offered {
+    names: Vec<String>,
+    /// For each column, whether it fails `max_missing`, and `min_variance`.
+    fails: Vec<[bool; 2]>,
+    /// The column of each of the party's splits, by tree and node.
+    splits: Vec<usize>,
+}
+message!(Offered: Host => Guest);
+
+#[derive(Serialize, Deserialize)]
+struct Selected(Vec<bool>);
+message!(Selected: Guest => Host);
+
+struct Candidate {
+    name: String,
+    fails: [bool; 2],
+    gain: f64,
+}
+
+impl Select {
+    /// Returns this party's columns, and the gain of each split of each party, as far as it knows them.
+    fn offer(&self, cx: &Context, columns: &Columns) -> Result<(Offered, Vec<Vec<f64>>)> {
+        let mut fails = vec![[false; 2]; columns.names.len()];
+        if self.max_missing.or(self.min_variance).is_some() {
+            for (column, summary) in summarise(cx, columns)?.iter().enumerate() {
+                let flat = |least| !columns.is_categorical(column) && summary.variance <= least;
+                let gappy = self.max_missing.is_some_and(|most| summary.missing_share() > most);
+                fails[column] = [gappy, self.min_variance.is_some_and(flat)];
+            }
+        }
+        let (mut splits, mut gains) = (Vec::new(), vec![Vec::new(); 1 + cx.job.hosts.len()]);
+        let trees = self.min_importance.and(cx.lineage.learnt()).map(Fitted::deserialize);
+        match trees.transpose().map_err(damaged)? {
+            Some(Fitted::Host(model)) => {
+                splits.extend(model.trees.iter().flatten().map(|it| it.1.column))
+            }
+            Some(Fitted::Guest(model)) => {
+                model.trees.iter().flatten().for_each(|(_, node)| match node {
+                    Node::Own { split, gain } => {
+                        splits.push(split.column);
+                        gains[0].push(*gain);
+                    }
+                    Node::Hosted { host, gain } => gains[1 + host].push(*gain),
+                    Node::Leaf(_) => {}
+                })
+            }
+            None => {}
+        }
+        Ok((Offered { names: columns.names.clone(), fails, splits }, gains))
+    }
+
+    /// Why each column is dropped, if it is.
+    fn decide(&self, all: &[Candidate], findings: &Findings) -> Result<Vec<Option<String>>> {
+        let names = Vec::from_iter(all.iter().map(|column| column.name.clone()));
+        let places = |list: &[String]| {
+            let found = list
+                .iter()
+                .map(|name| find(&names, name))
+                .collect::<std::result::Result<Vec<_>, _>>();
+            found.map_err(|error| Error::private(error, "no party has a column that the job names"))
+        };
+        let (keep, drop) = (places(&self.keep)?, places(&self.drop)?);
+        let only = self.columns.as_deref().map(places).transpose()?;
+        let (iv, total) =
+            (|at: usize| findings.ivs.get(&names[at]), all.iter().map(|it| it.gain).sum::<f64>());
+        let why = |(at, column): (usize, &Candidate)| {
+            let tests = [
+                (
+                    "name",
+                    drop.contains(&at) || only.as_ref().is_some_and(|only| !only.contains(&at)),
+                ),
+                ("missing values", column.fails[0]),
+                ("variance", column.fails[1]),
+                (
+                    "information value",
+                    self.min_iv.zip(iv(at)).is_some_and(|(least, &iv)| iv < least),
+                ),
+                (
+                    "importance",
+                    self.min_importance.is_some_and(|least| column.gain < least * total),
+                ),
+            ];
+            tests.iter().find(|test| test.1 && !keep.contains(&at)).map(|test| test.0.to_owned())
+        };
+        let mut dropped = Vec::from_iter(all.iter().enumerate().map(why));
+
+        if let Some((most, known)) = self.max_correlation.zip(findings.correlations.as_ref()) {
+            let left = (0..all.len()).filter(|&at| dropped[at].is_none());
+            let mut order =
+                Vec::from_iter(left.filter_map(|at| Some((at, known.place(&names[at])?))));
+            let worth = |at: usize| {
+                if keep.contains(&at) { f64::INFINITY } else { *iv(at).unwrap_or(&0.0) }
+            };
+            order.sort_by(|a, b| worth(b.0).total_cmp(&worth(a.0)));
+            let mut kept: Vec<(usize, usize)> = Vec::new();
+            for (at, place) in order {
+                match kept.iter().find(|other| known.between(other.1, place).abs() > most) {
+                    Some(twin) if !keep.contains(&at) => {
+                        dropped[at] = Some(format!("correlation with {}", names[twin.0]))
+                    }
+                    _ => kept.push((at, place)),
+                }
+            }
+        }
+        if dropped.iter().all(Option::is_some) {
+            return Err(Error::shared("`select` would drop every column: loosen its tests"));
+        }
+        Ok(dropped)
+    }
+
+    /// Returns whether each of the guest's columns is kept. Sites each decide alike, and send nothing.
+    fn guest(
+        &self,
+        cx: &Context,
+        columns: &Columns,
+        findings: &Findings,
+    ) -> Result<(Vec<bool>, Value)> {
+        let ((own, gains), hosts) =
+            (self.offer(cx, columns)?, if columns.pooled { Vec::new() } else { cx.hosts() });
+        let mut offers = vec![own];
+        for (host, gains) in hosts.iter().zip(&gains[1..]) {
+            let offer: Offered = host.receive()?;
+            check_names(host.peer(), &offer.names)?;
+            let known = offer.splits.iter().all(|&column| column < offer.names.len());
+            if !known || offer.splits.len() != gains.len() || offer.fails.len() != offer.names.len()
+            {
+                return Err(Error::breach(host.peer(), "columns that do not fit its splits"));
+            }
+            offers.push(offer);
+        }
+        let (mut all, mut sizes) = (Vec::new(), Vec::new());
+        for (Offered { names, fails, splits }, gains) in offers.into_iter().zip(gains) {
+            let first = all.len();
+            sizes.push(names.len());
+            all.extend(names.into_iter().zip(fails).map(|(name, fails)| Candidate {
+                name,
+                fails,
+                gain: 0.0,
+            }));
+            splits.iter().zip(gains).for_each(|(column, gain)| all[first + column].gain += gain);
+        }
+        let dropped = self.decide(&all, findings)?;
+        let mut kept =
+            super::cuts::by_column(&Vec::from_iter(dropped.iter().map(Option::is_none)), &sizes);
+        hosts
+            .iter()
+            .zip(kept.split_off(1))
+            .try_for_each(|(host, kept)| host.send(&Selected(kept)))?;
+
+        let total: f64 = all.iter().map(|column| column.gain).sum();
+        let entry = |(column, why): (&Candidate, Option<String>)| {
+            let mut entry = json!({ "column": column.name, "kept": why.is_none() });
+            why.into_iter().for_each(|why| entry["dropped_for"] = why.into());
+            self.min_importance
+                .iter()
+                .for_each(|_| entry["importance"] = (column.gain / total).into());
+            entry
+        };
+        Ok((kept.remove(0), all.iter().zip(dropped).map(entry).collect()))
+    }
+
+    fn host(&self, cx: &Context, columns: &Columns) -> Result<(Vec<bool>, Value)> {
+        cx.guest().send(&self.offer(cx, columns)?.0)?;
+        let Selected(kept) = cx.guest().receive()?;
+        if kept.len() != columns.names.len() {
+            return Err(Error::breach(
+                &cx.job.guest,
+                "a choice among other columns than were offered",
+            ));
+        }
+        let mut entries = Vec::from_iter((0..kept.len()).map(|column| columns.entry(column)));
+        entries.iter_mut().zip(&kept).for_each(|(entry, &kept)| entry["kept"] = kept.into());
+        Ok((kept, entries.into()))
+    }
+}
+
+impl Definition for Select {
+    const NAME: &'static str = "select";
+
+    fn plan(&self, input: Shape, problems: &mut Vec<String>) -> Shape {
+        let tests = [
+            ("`min_iv` needs `binning` before it", self.min_iv, input.ivs),
+            (
+                "`max_correlation` needs `correlation` before it",
+                self.max_correlation,
+                input.correlations,
+            ),
+            (
+                "`min_importance` needs `secureboost` just before it",
+                self.min_importance,
+                input.learner == Some("secureboost"),
+            ),
+        ];
+        problems.extend(
+            tests.iter().filter(|test| test.1.is_some() && !test.2).map(|test| test.0.into()),
+        );
+        if let Some(name) = self.keep.iter().find(|name| self.drop.contains(name)) {
+            problems.push(format!("{name:?} is in both `keep` and `drop`"));
+        }
+        changed(input)
+    }
+
+    fn needs(&self, job: &Job, input: Shape, problems: &mut Vec<String>) -> Needs {
+        super::needs(job, input, problems)
+    }
+
+    fn restore(fitted: &Value) -> serde_json::Result<Box<dyn Step>> {
+        restore_sound(fitted, Transform::is_sound)
+    }
+}
+
+impl Step for Select {
+    fn reveals(&self, job: &Job) -> Reveals {
+        if job.demands().horizontal {
+            return super::Statistics::default().reveals(job);
+        }
+        let splits =
+            self.min_importance.map_or("", |_| ", and which of a host's splits are on one column");
+        let guest = format!("which of the hosts' columns fail its tests{splits}. {NAMES_REVEAL}");
+        vec![(Who::Guest, guest), (Who::Hosts, "which of its columns are kept".into())]
+    }
+
+    fn run(&self, cx: &Context, frame: Frame) -> Result<Done> {
+        let columns = Columns::of(cx, &frame)?;
+        let (kept, entries) = match cx.role == Role::Guest || columns.pooled {
+            true => self.guest(cx, &columns, &frame.findings)?,
+            false => self.host(cx, &columns)?,
+        };
+        let made = (0..kept.len()).filter(|&at| kept[at]).map(|at| columns.derive(at, Map::Keep));
+        columns.replace(frame, made.collect(), json!({ "columns": entries }))
+    }
+}

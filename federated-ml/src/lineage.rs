@@ -1,0 +1,93 @@
+//! The fitted steps that led to a frame, and the model that they make.
+
+use serde_json::Value;
+
+use crate::error::Result;
+use crate::features::transform::Transform;
+use crate::frame::Frame;
+use crate::inputs::Inputs;
+use crate::model::{Fitted, Model};
+use crate::psi::{Matching, Psi};
+use crate::step::{Place, Stage, to_json};
+
+#[derive(Clone, Default)]
+pub(crate) struct Lineage {
+    /// The steps before any learner.
+    before: Vec<Fitted>,
+    /// The learner whose scores the frame still has, and the steps since.
+    after: Vec<Fitted>,
+}
+
+impl Lineage {
+    pub(crate) fn record(&mut self, place: Place, fitted: Fitted) {
+        match (place, self.after.first_mut()) {
+            (Place::Learner, _) => self.after = vec![fitted],
+            (Place::Amendment, Some(learner)) => learner.fitted = fitted.fitted,
+            (Place::Anywhere, Some(_)) => self.after.push(fitted),
+            _ => self.before.push(fitted),
+        }
+    }
+
+    /// Call this when the frame has lost its learner's scores.
+    pub(crate) fn forget_learner(&mut self) {
+        self.after.clear();
+    }
+
+    /// What the learner keeps.
+    pub(crate) fn learnt(&self) -> Option<&Value> {
+        self.after.first().map(|learner| &learner.fitted)
+    }
+
+    /// The changes of columns, in order.
+    pub(crate) fn transforms(&self) -> Result<Vec<Transform>> {
+        let transform = |stage| if let Stage::Columns(it) = stage { Some(it) } else { None };
+        self.before.iter().filter_map(|step| step.stage().map(transform).transpose()).collect()
+    }
+
+    /// How ids of so many columns were compared.
+    pub(crate) fn matching(&self, columns: usize) -> Result<Matching> {
+        for step in &self.before {
+            if let Stage::Ids(psi) = step.stage()? {
+                return Ok(psi.matching(columns));
+            }
+        }
+        Ok(Psi::default().matching(columns))
+    }
+
+    /// The model's steps. Columns that the learner does not depend on are left out, so that scoring
+    /// does not ask for them.
+    pub(crate) fn pipeline(&self) -> Result<Vec<Fitted>> {
+        let (mut steps, mut later) = ([&self.before[..], &self.after].concat(), None::<Inputs>);
+        for step in steps.iter_mut().rev() {
+            match (step.stage()?, &later) {
+                (Stage::Learner(learner), _) => later = Some(learner.inputs().clone()),
+                (Stage::Columns(mut transform), Some(inputs)) => {
+                    transform.keep_only(inputs);
+                    (step.fitted, later) = (to_json(&transform), Some(transform.inputs));
+                }
+                _ => {}
+            }
+        }
+        Ok(steps)
+    }
+
+    /// For a warm start: gives the frame the columns that the model's learner had, in their order.
+    pub(crate) fn resume(&mut self, model: &Model, mut frame: Frame) -> Result<Frame> {
+        for step in model.steps() {
+            match step.stage()? {
+                Stage::Columns(transform) => {
+                    frame = transform.apply(frame)?;
+                    self.before.push(step.clone());
+                }
+                Stage::Learner(learner) => {
+                    let inputs = learner.inputs();
+                    if inputs.sparse.is_none() && *inputs != Inputs::of(&frame.schema) {
+                        frame = Transform::keeping(inputs.clone()).apply(frame)?;
+                    }
+                }
+                Stage::Ids(_) | Stage::Other => {}
+            }
+        }
+        Ok(frame)
+    }
+}

@@ -1,0 +1,93 @@
+//! The `sample` step.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::lots::{Lots, ordered};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::frame::Frame;
+use crate::job::{Reveals, Who};
+use crate::step::{Definition, Done, Shape, Step};
+use crate::{Job, job};
+
+/// Keeps a random share of the training rows, without replacement. Validation and test rows all stay.
+/// Without `psi` before it, each site samples its own rows.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Sample {
+    /// The share to keep.
+    #[schemars(range(min = 0, max = 1))]
+    fraction: f64,
+    /// Whether each class keeps that share.
+    stratified: bool,
+    /// For some classes, another share, such as `{"0": 0.1}`. The hosts see which rows are kept, and so
+    /// which class a row more likely has.
+    fractions: BTreeMap<String, f64>,
+}
+
+impl Default for Sample {
+    fn default() -> Self {
+        Self { fraction: 1.0, stratified: false, fractions: BTreeMap::new() }
+    }
+}
+
+impl Definition for Sample {
+    const NAME: &'static str = "sample";
+    const SAMPLES: bool = true;
+
+    fn plan(&self, input: Shape, problems: &mut Vec<String>) -> Shape {
+        if !self.fractions.values().all(|share| (0.0..=1.0).contains(share)) {
+            problems.push("`fractions`: each must be from 0 to 1".into());
+        }
+        Shape { scored: false, ..input }
+    }
+}
+
+impl Step for Sample {
+    fn reveals(&self, job: &Job) -> Reveals {
+        let text =
+            "which rows are kept. Classes keep different shares, so that hints at the labels";
+        let hints = !self.fractions.is_empty() && !job.demands().horizontal;
+        Vec::from_iter(hints.then(|| (Who::Hosts, text.into())))
+    }
+
+    fn run(&self, cx: &Context, mut frame: Frame) -> Result<Done> {
+        let sizes = |share: f64, rows: usize| {
+            let kept = (share * rows as f64).round() as usize;
+            vec![kept, rows - kept]
+        };
+        let before = frame.rows()?.count();
+        let lots = if self.stratified || !self.fractions.is_empty() {
+            // One site may lack a class that others have.
+            let whole = frame.aligned || cx.job.hosts.is_empty();
+            let check = |classes: &[String]| match self
+                .fractions
+                .keys()
+                .find(|it| whole && !classes.contains(it))
+            {
+                Some(name) => {
+                    let text = job::unknown("class", name, classes.iter().map(String::as_str));
+                    Err(Error::private(
+                        format!("`fractions`: {text}"),
+                        "its labels lack a class that the job names",
+                    ))
+                }
+                None => Ok(()),
+            };
+            let share = |class: &str| *self.fractions.get(class).unwrap_or(&self.fraction);
+            Lots::stratified(cx, &frame, check, |class, rows| sizes(share(class), rows))?
+        } else {
+            Lots::plain(cx, ordered(&frame)?, &sizes(self.fraction, before as usize))?
+        };
+        if lots.size(0) == 0 {
+            return Err(Error::shared("the sample has no rows: raise `fraction`"));
+        }
+        frame.parts[0].rows = lots.rows(0, true)?;
+        let metrics = json!({ "rows": lots.size(0), "of": before });
+        Ok(Done { frame: frame.unscored(), metrics, output: None, fitted: None })
+    }
+}
