@@ -1,11 +1,12 @@
 //! `cofit demo`: what a partner's columns add, on data that is built into the binary.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use anyhow::Result;
 use dataset::ReadOptions;
 use indicatif::DecimalBytes;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::console::{Report, note, show, table};
 use crate::local::fleet::{Finished, Fleet, TABLE};
@@ -18,16 +19,34 @@ const HOST: &str = include_str!("../../tests/data/breast_cancer_host.csv");
 const CREDIT: &str = "Data: Breast Cancer Wisconsin (Diagnostic), by Wolberg, Street and Mangasarian.\n\
                       From the UCI Machine Learning Repository, under CC BY 4.0.";
 
-pub(crate) fn run() -> Result<Report> {
-    let parties = ["guest", "host"].map(String::from);
-    let plan = |learner: Value| {
-        let split = json!({ "use": "split", "with": { "test": 0.3 } });
-        json!({ "seed": 7, "steps": [{ "use": "psi" }, split, learner, { "use": "evaluate" }] })
-    };
-    let trees = plan(json!({ "use": "secureboost", "with": { "num_trees": 10, "max_depth": 3 } }));
-    let mut linear = plan(json!({ "use": "logistic", "with": { "l2": 0.01 } }));
-    linear["arbiter"] = ARBITER.into();
+#[derive(clap::Args)]
+pub(crate) struct Demo {
+    /// Also build a scorecard, and keep the parties and their dashboards running until Ctrl-C
+    #[arg(long)]
+    pub ui: bool,
+}
 
+impl Demo {
+    pub(crate) fn run(self, json: bool) -> Result<Report> {
+        let fleet = start()?;
+        let (mut summary, text) = compare(&fleet)?;
+        if !self.ui {
+            note("");
+            return Ok(Report::new(summary, text));
+        }
+        summary["waiting_job"] = furnish(&fleet)?;
+        let (dashboards, invitation) = dashboards(&fleet)?;
+        summary["dashboards"] = dashboards;
+        note("");
+        Report::new(summary, format!("{text}\n\n{invitation}")).print(json)?;
+        loop {
+            fleet.check_alive()?;
+            std::thread::sleep(Duration::from_millis(500));
+        }
+    }
+}
+
+fn start() -> Result<Fleet> {
     note(
         "Three processes stand for three organisations. Two know different things about the same \
          patients, and the arbiter keeps a key.",
@@ -38,8 +57,32 @@ pub(crate) fn run() -> Result<Report> {
     for (party, file) in fleet.parties.iter().zip([GUEST, HOST]) {
         party.upload(&ReadOptions::default(), file.to_owned())?;
     }
+    Ok(fleet)
+}
+
+fn parties() -> [String; 2] {
+    ["guest", "host"].map(String::from)
+}
+
+/// Every job has the same intersection and split before `steps`, and is evaluated after them.
+fn plan(name: &str, steps: &[Value]) -> Value {
+    let before = [json!({ "use": "psi" }), json!({ "use": "split", "with": { "test": 0.3 } })];
+    let steps = [&before, steps, &[json!({ "use": "evaluate" })]].concat();
+    json!({ "name": name, "seed": 7, "steps": steps })
+}
+
+fn trees(name: &str, num_trees: u32, max_depth: u32) -> Value {
+    let with = json!({ "num_trees": num_trees, "max_depth": max_depth });
+    plan(name, &[json!({ "use": "secureboost", "with": with })])
+}
+
+fn compare(fleet: &Fleet) -> Result<(Value, String)> {
+    let parties = parties();
+    let mut linear = plan("logistic", &[json!({ "use": "logistic", "with": { "l2": 0.01 } })]);
+    linear["arbiter"] = ARBITER.into();
+
     note("\nTraining trees together, under encryption:");
-    let together = fleet.run(&jobs::job(&parties, trees.clone())?)?;
+    let together = fleet.run(&jobs::job(&parties, trees("trees-together", 10, 3))?)?;
     note("\nTraining logistic regression together, with the arbiter:");
     let linear = fleet.run(&jobs::job(&parties, linear)?)?;
 
@@ -48,9 +91,47 @@ pub(crate) fn run() -> Result<Report> {
     let guest = &fleet.guest().client;
     let common = guest.download(&["jobs", &together.id(), "outputs", "psi"])?.text()?;
     guest.add_table(TABLE, &[], only(GUEST, &common))?;
-    let alone = fleet.run(&jobs::job(&parties[..1], trees)?)?;
-    note("");
+    let alone = fleet.run(&jobs::job(&parties[..1], trees("trees-alone", 10, 3))?)?;
     Ok(report(&alone, &together, &linear))
+}
+
+/// Gives the dashboards more to show: a scorecard, and a job in the host's inbox, whose id it returns.
+fn furnish(fleet: &Fleet) -> Result<Value> {
+    let (guest, host) = (&fleet.guest().client, &fleet.parties[1].client);
+    guest.add_table(TABLE, &[], GUEST.to_owned())?;
+    let steps = [
+        json!({ "use": "binning", "with": { "bins": 5, "output": "woe", "share_woe": true } }),
+        json!({ "use": "correlation" }),
+        json!({ "use": "select", "with": { "min_iv": 0.3, "max_correlation": 0.7 } }),
+        json!({ "use": "logistic", "with": { "l2": 0.01 } }),
+        json!({ "use": "scorecard" }),
+    ];
+    let mut scorecard = plan("scorecard", &steps);
+    scorecard["arbiter"] = ARBITER.into();
+    note("\nBuilding a scorecard together:");
+    fleet.run(&jobs::job(&parties(), scorecard)?)?;
+
+    // From here on, a job that trains needs the host's approval.
+    host.grant(json!({ "table": TABLE, "to": "guest", "steps": ["psi"], "share_names": true }))?;
+    let waiting = jobs::job(&parties(), trees("deeper-trees", 30, 4))?;
+    Ok(guest.submit(serde_json::to_string(&waiting)?)?["id"].take())
+}
+
+/// Each party's address and token, for programs and for people.
+fn dashboards(fleet: &Fleet) -> Result<(Value, String)> {
+    let (mut all, mut links) = (Map::new(), String::new());
+    for party in &fleet.parties {
+        let party::Access { url, token, .. } = party::access(party.home())?;
+        let link = format!("{url}/#token={token}");
+        links += &format!("  {:<8} {link}\n", party.name);
+        all.insert(party.name.clone(), json!({ "url": url, "token": token, "link": link }));
+    }
+    let text = format!(
+        "Each party has a dashboard. These links sign you in as its operator:\n\n{links}\n\
+         A job is waiting in the host's inbox. Approve it there, and watch it run at the guest.\n\
+         Ctrl-C stops the parties and removes their data."
+    );
+    Ok((all.into(), text))
 }
 
 /// The lines of `file` whose first cell is a line of `ids`. Both start with a header whose first cell is `id`.
@@ -61,7 +142,7 @@ fn only(file: &str, ids: &str) -> String {
         .collect()
 }
 
-fn report(alone: &Finished, together: &Finished, linear: &Finished) -> Report {
+fn report(alone: &Finished, together: &Finished, linear: &Finished) -> (Value, String) {
     let test = |finished: &Finished, metric: &str| {
         finished.job["metrics"]["evaluate"]["test"][metric].clone()
     };
@@ -88,5 +169,5 @@ fn report(alone: &Finished, together: &Finished, linear: &Finished) -> Report {
     summary["guest_alone"] = alone.summary();
     summary["logistic"] = linear.summary();
     summary["test_auc"] = json!({ "guest_alone": test(alone, "auc"), "together": test(together, "auc"), "logistic": test(linear, "auc") });
-    Report::new(summary, text)
+    (summary, text)
 }

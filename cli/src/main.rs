@@ -54,7 +54,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Train on bundled data, alone and with a partner, and compare the two models
-    Demo,
+    Demo(demo::Demo),
     /// Run every party of a job on this machine, from files
     #[command(subcommand)]
     Local(Box<local::Command>),
@@ -121,10 +121,11 @@ fn run(Cli { home, server, json, command }: Cli) -> Result<Report> {
         }
     };
     if !matches!(command, Command::Serve(_) | Command::Init(_) | Command::Restore(_)) {
-        cleanup::watch_signals(json)?;
+        // `demo --ui` has printed its one object by the time that Ctrl-C ends it.
+        cleanup::watch_signals(json && !matches!(command, Command::Demo(demo::Demo { ui: true })))?;
     }
     match command {
-        Command::Demo => demo::run(),
+        Command::Demo(demo) => demo.run(json),
         Command::Local(command) => command.run(),
         Command::Init(init) => init.run(&home()?),
         Command::Serve(serve) => serve.run(&home()?, json),

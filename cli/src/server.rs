@@ -130,8 +130,13 @@ impl Serve {
         };
         let served = party::serve(home, stop, |listening| {
             let party::Listening { name, peer_url, api_url, .. } = listening;
-            let text = format!("{name} serves peers at {peer_url} and operators at {api_url}");
-            if let Err(error) = Report::new(json!(listening), text).print(json) {
+            let dashboard = format!("{api_url}/");
+            let text = format!(
+                "{name} serves peers at {peer_url} and operators at {api_url}\nIts dashboard is at {dashboard}"
+            );
+            let mut addresses = json!(listening);
+            addresses["dashboard_url"] = json!(dashboard);
+            if let Err(error) = Report::new(addresses, text).print(json) {
                 console::warn(&format!("{error:#}"));
             }
         });

@@ -6,6 +6,7 @@
 mod audit;
 mod backup;
 mod config;
+mod dashboard;
 mod error;
 mod files;
 mod grants;

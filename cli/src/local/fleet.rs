@@ -147,9 +147,14 @@ impl Fleet {
         &self.parties[0]
     }
 
+    /// Fails if the process of any party has ended.
+    pub(crate) fn check_alive(&self) -> Result<()> {
+        self.parties.iter().try_for_each(Party::check_alive)
+    }
+
     /// Runs `job` on the uploaded tables, with every host's consent.
     pub(crate) fn run(&self, job: &Job) -> Result<Finished> {
-        let alive = || self.parties.iter().try_for_each(Party::check_alive);
+        let alive = || self.check_alive();
         let (guest, mut job) = (self.guest(), job.clone());
         job.data.values_mut().for_each(|table| *table = TABLE.to_owned());
         let hosts = || self.parties.iter().filter(|party| job.hosts.contains(&party.name));

@@ -40,6 +40,14 @@ pub(crate) enum Command {
         #[arg(long, value_name = "FILE")]
         out: Option<PathBuf>,
     },
+    /// Write a job's steps, metrics and charts as one HTML file, with no rows in it
+    Report {
+        /// The job's id
+        id: String,
+        /// The file to write [default: ID.html]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
     /// Let a waiting job use this party's table
     Approve {
         /// The job's id
@@ -110,6 +118,10 @@ impl Command {
                 let step = step.map_or_else(|| last_output(client, &id), Ok)?;
                 let format = out.as_deref().map_or(Ok("csv"), crate::outputs::format_of)?;
                 super::save(client.output(&id, &step, format)?, out.as_deref(), json)
+            }
+            Command::Report { id, out } => {
+                let page = client.download(&["jobs", &id, "report"])?;
+                super::save(page, Some(&out.unwrap_or_else(|| format!("{id}.html").into())), json)
             }
             Command::Approve { id, digest } => act("approve", &id, ("digest", digest), "Approved"),
             Command::Reject(Stop { id, reason }) => {

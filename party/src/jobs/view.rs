@@ -212,6 +212,19 @@ impl Party {
         })
     }
 
+    /// With no more of the reason for a failure than a peer is told.
+    pub(crate) fn view_job_openly(&self, id: &str) -> Result<JobView> {
+        let view = self.view_job(id)?;
+        let reason = match &self.state().job(id)?.state {
+            JobState::Stalled(why) | JobState::Failed(why) | JobState::Cancelled(why) => {
+                Some(why.public.clone())
+            }
+            _ if view.is_finished() => None,
+            _ => view.reason.clone(),
+        };
+        Ok(JobView { reason, ..view })
+    }
+
     pub(crate) fn job_log(&self, id: &str) -> Result<PathBuf> {
         Ok(self.home.job(self.state().job(id)?.id).log())
     }

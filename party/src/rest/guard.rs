@@ -41,6 +41,7 @@ enum Logged {
 const RULES: &[(&str, &[TokenRole], Logged)] = &[
     ("GET /openapi.json", ANY, No),
     ("GET /metrics", ANY, No),
+    ("GET /whoami", ANY, No),
     ("GET /card", ANY, No),
     ("POST /card/rotate", ADMIN, Change("rotated certificate")),
     ("POST /jobs", ANALYST, Change("submitted job")),
@@ -50,6 +51,7 @@ const RULES: &[(&str, &[TokenRole], Logged)] = &[
     ("GET /jobs/{id}/consent", ANY, Read("read consent")),
     ("GET /jobs/{id}/events", ANY, Read("followed job")),
     ("GET /jobs/{id}/logs", ANY, Read("read log")),
+    ("GET /jobs/{id}/report", ANY, Export("exported report")),
     ("GET /jobs/{id}/outputs/{step}", ANALYST, Export("exported output")),
     ("POST /jobs/{id}/approve", APPROVER, Change("approved job")),
     ("POST /jobs/{id}/reject", APPROVER, Change("rejected job")),
@@ -94,6 +96,11 @@ fn rule(method: &str, path: &str) -> (&'static [TokenRole], Logged) {
     let method = if method == "HEAD" { "GET" } else { method };
     let route = format!("{method} {}", path.strip_prefix(PREFIX).unwrap_or(path));
     RULES.iter().find(|rule| rule.0 == route).map_or((ADMIN, No), |rule| (rule.1, rule.2))
+}
+
+/// The routes that `role` may use, such as `POST /jobs`.
+pub(super) fn routes_for(role: TokenRole) -> Vec<&'static str> {
+    RULES.iter().filter(|rule| rule.1.contains(&role)).map(|rule| rule.0).collect()
 }
 
 /// Adds `x-roles` to every operation of an OpenAPI document.
@@ -178,6 +185,7 @@ impl Guard {
             return Problem::new(StatusCode::FORBIDDEN, detail).into_response();
         }
 
+        request.extensions_mut().insert(token);
         let mut details = Map::new();
         for (key, value) in request.extract_parts::<RawPathParams>().await.iter().flatten() {
             let key = if key == "id" && path.contains("/jobs/") { "job" } else { key };

@@ -7,7 +7,7 @@ use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path, Query, State, rejection::BytesRejection};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::sse::{Event, KeepAlive, Sse};
-use axum::response::{IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Response};
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -33,6 +33,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(reject_job))
         .routes(routes!(cancel_job))
         .routes(routes!(job_logs))
+        .routes(routes!(job_report))
         .routes(routes!(job_events))
         .routes(routes!(job_output))
         .layer(DefaultBodyLimit::max(LONGEST_JOB))
@@ -224,6 +225,16 @@ async fn job_logs(State(party): Shared, Path(id): Path<String>) -> Result<Respon
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok("".into_response()),
         opened => download(opened.cannot("read the job's log")?, "text/plain; charset=utf-8").await,
     }
+}
+
+/// Download the job's steps, metrics and charts as one HTML file, which has no rows and no log.
+#[utoipa::path(
+    get, path = "/jobs/{id}/report", tag = "jobs", params(("id" = String, Path)),
+    responses((status = OK, body = String, content_type = "text/html"))
+)]
+async fn job_report(State(party): Shared, Path(id): Path<String>) -> Result<Response> {
+    let page = blocking(move || party.report(&id)).await?;
+    Ok(([(header::CONTENT_DISPOSITION, "attachment")], Html(page)).into_response())
 }
 
 #[derive(Deserialize)]

@@ -26,6 +26,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::problem::Problem;
+use crate::dashboard;
 use crate::error::{Context, Error, Result};
 use crate::party::Party;
 
@@ -65,7 +66,9 @@ pub(crate) fn router(party: Arc<Party>) -> Router {
         // This covers every route above it, and the fallback.
         .layer(middleware::from_fn_with_state(guard::Guard::new(party.clone()), guard::guard))
         .route("/healthz", axum::routing::get(async || Json(json!({"status": "ok"}))))
+        .merge(dashboard::routes())
         .layer(middleware::map_response(problem::from_rejection))
+        .layer(middleware::map_response(dashboard::restrict))
         .with_state(party)
 }
 

@@ -1,4 +1,4 @@
-//! `/audit`, `/tokens`, `/metrics` and `/backup`: running the party.
+//! `/audit`, `/tokens`, `/whoami`, `/metrics` and `/backup`: running the party.
 
 use axum::body::Bytes;
 use axum::extract::{Path, State};
@@ -10,7 +10,7 @@ use serde_json::json;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
-use super::guard::Noted;
+use super::guard::{Noted, routes_for};
 use super::{Routes, Shared, blocking, download, parse};
 use crate::audit::Verification;
 use crate::error::{Context, Result};
@@ -22,6 +22,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(verify_audit))
         .routes(routes!(add_token, list_tokens))
         .routes(routes!(revoke_token))
+        .routes(routes!(show_caller))
         .routes(routes!(read_metrics))
         .routes(routes!(back_up))
 }
@@ -90,6 +91,24 @@ async fn list_tokens(State(party): Shared) -> Json<TokenList> {
 async fn revoke_token(State(party): Shared, Path(name): Path<String>) -> Result<StatusCode> {
     blocking(move || party.tokens.revoke(&name)).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(Serialize, ToSchema)]
+struct Caller {
+    /// The party that answers.
+    party: String,
+    /// Of the caller's token.
+    name: String,
+    role: TokenRole,
+    /// The routes that the role may use, such as `POST /jobs`.
+    routes: Vec<&'static str>,
+}
+
+/// Show the name and role of the caller's token, and what it may do.
+#[utoipa::path(get, path = "/whoami", tag = "tokens", responses((status = OK, body = Caller)))]
+async fn show_caller(State(party): Shared, Extension(token): Extension<Token>) -> Json<Caller> {
+    let Token { name, role, .. } = token;
+    Json(Caller { party: party.name().to_owned(), name, role, routes: routes_for(role) })
 }
 
 /// Read the metrics, for Prometheus.

@@ -5,6 +5,7 @@ mod arbiter;
 mod audit;
 mod checks;
 mod consent;
+mod dashboard;
 mod home;
 mod online;
 mod operations;

@@ -1,0 +1,44 @@
+// Starts the dashboard: the sign-in form, or the pages once a token has been accepted.
+
+import { signInPage } from "../pages/sign-in.js";
+import { fill } from "../ui/dom.js";
+import { get } from "./api.js";
+import { session } from "./session.js";
+import { showShell } from "./shell.js";
+
+let signedIn = null;
+let openPage = null;
+
+async function signIn(token) {
+  if (!/^[\x20-\x7e]+$/.test(token)) throw new Error("a token has only ASCII characters");
+  const caller = await get("/whoami", { token });
+  signedIn?.abort();
+  signedIn = new AbortController();
+  session.begin(token, caller);
+  openPage = showShell(signedIn.signal);
+  openPage();
+}
+
+session.onEnd = (reason) => {
+  signedIn?.abort();
+  openPage = null;
+  document.title = "Sign in · cofit";
+  fill(document.body, signInPage(signIn, reason));
+};
+
+/** Takes the token out of a link that ends in `#token=…`, so that it stays out of bookmarks. */
+function tokenFromLink() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (token !== null) history.replaceState(null, "", "#/jobs");
+  return token;
+}
+
+function navigate() {
+  const token = tokenFromLink() ?? (openPage ? null : session.token);
+  if (token) signIn(token).catch((error) => session.end(error.message));
+  else if (openPage) openPage();
+  else session.end();
+}
+
+addEventListener("hashchange", navigate);
+navigate();

@@ -1,0 +1,91 @@
+// The audit log.
+
+import { download, path, post, text } from "../app/api.js";
+import { action, outlet } from "../app/controls.js";
+import { isMap } from "../results/shape.js";
+import { fill, h } from "../ui/dom.js";
+import { number, sentence, show, time } from "../ui/format.js";
+import { empty, heading, notice } from "../ui/parts.js";
+import { table } from "../ui/table.js";
+
+/** A damaged line is shown as it is, since that is when the log is most needed. */
+function entry(line) {
+  try {
+    const read = JSON.parse(line);
+    if (isMap(read.details) && !Number.isNaN(Date.parse(read.time))) return read;
+  } catch {
+    // It is not JSON.
+  }
+  return { event: "(a damaged line)", details: { line } };
+}
+
+function detail([key, value]) {
+  if (value === null || value.length === 0) return null;
+  const shown = show(value);
+  const isHash = /^[0-9a-f]{64}$/.test(shown);
+  const content =
+    key === "job"
+      ? h("a", { href: path`#/jobs/${shown}` }, shown)
+      : isHash
+        ? `${shown.slice(0, 12)}…`
+        : shown;
+  return h(
+    "span",
+    { title: isHash && shown },
+    h("span.muted", `${key.replaceAll("_", " ")} `),
+    content,
+  );
+}
+
+const COLUMNS = [
+  ["Event", (it) => [h("b", sentence(show(it.event))), h("small", `entry ${show(it.number)}`)]],
+  ["Time", (it) => h("time", time(it.time))],
+  ["Actor", (it) => show(it.actor)],
+  ["Details", (it) => h("div.details", Object.entries(it.details).map(detail))],
+];
+
+async function verify() {
+  const { intact, entries, problems, witnesses, unasked } = await post("/audit/verify");
+  const heads = Object.entries(witnesses).map(([peer, amount]) => `${number(amount)} from ${peer}`);
+  const checked = `Entries checked: ${number(entries)}. Signed heads: ${heads.join(", ") || "none"}.`;
+  return [
+    intact
+      ? notice("good", "The log is intact", checked)
+      : notice("bad", "The log is damaged", problems),
+    unasked.map(({ party, message }) =>
+      notice("warn", `${party} could not be asked`, sentence(message)),
+    ),
+  ];
+}
+
+export async function auditPage(signal) {
+  const lines = (await text("/audit", { signal })).split("\n").filter(Boolean).reverse();
+  const [output, list] = [outlet(), h("div")];
+  const search = h("input", {
+    type: "search",
+    placeholder: "Event, actor or job id",
+    "aria-label": "Search",
+  });
+  const entries = lines.map((line) => ({ ...entry(line), words: line.toLowerCase() }));
+  const update = () => {
+    const found = entries.filter(({ words }) => words.includes(search.value.trim().toLowerCase()));
+    fill(
+      list,
+      found.length > 0
+        ? h("div.card.flush", table(COLUMNS, found, { first: 25, records: true }))
+        : empty("No entry matches", "Try another word."),
+    );
+  };
+  update();
+  return [
+    heading(
+      "Audit log",
+      "Who did what at this party, newest first.",
+      action("Verify", output, verify, "primary"),
+      action("Download", output, () => download("/audit", "audit.jsonl")),
+    ),
+    output,
+    h("div.filters", { oninput: update }, search),
+    list,
+  ];
+}

@@ -1,0 +1,103 @@
+// One job: where it stands, its results, its log and its definition.
+
+import { download, get, path, post } from "../app/api.js";
+import { action, askReason, failure, outlet } from "../app/controls.js";
+import { followJob } from "../app/follow.js";
+import { awaitsUs, refreshJobs } from "../app/jobs.js";
+import { may } from "../app/session.js";
+import { consentText } from "../results/consent.js";
+import { yaml } from "../results/definition.js";
+import { results } from "../results/metrics.js";
+import { isOpen, jobName, overview, reason, statusBadge } from "../results/overview.js";
+import { fill, h, slot } from "../ui/dom.js";
+import { card, heading } from "../ui/parts.js";
+import { tabs } from "../ui/tabs.js";
+import { decision } from "./decision.js";
+import { jobLog } from "./log.js";
+
+function actions(job, output) {
+  const act = async (verb, query) => {
+    await post(path`/jobs/${job.id}/${verb}`, { query });
+    await refreshJobs();
+  };
+  const cancel = () =>
+    askReason({
+      title: "Cancel this job at every party?",
+      verb: "Cancel the job",
+      work: (reason) => act("cancel", { reason }),
+    });
+  const report = () => download(path`/jobs/${job.id}/report`, `${job.id}.html`);
+  const link = (href, label) => h("a.button", { href }, label);
+  return [
+    job.resumable &&
+      may("POST /jobs/{id}/resume") &&
+      action("Resume", output, () => act("resume"), "primary"),
+    job.status === "succeeded" && link(path`#/compare/${job.id}`, "Compare"),
+    job.role === "guest" && may("POST /jobs") && link(path`#/submit/${job.id}`, "Copy as new"),
+    !isOpen(job) && action("Report", output, report),
+    (isOpen(job) || job.resumable) &&
+      may("POST /jobs/{id}/cancel") &&
+      action("Cancel", output, cancel),
+  ];
+}
+
+function outputs({ id, status, outputs }) {
+  if (status !== "succeeded" || outputs.length === 0 || !may("GET /jobs/{id}/outputs/{step}"))
+    return null;
+  const output = outlet();
+  const button = (step) =>
+    action(`${step}.csv`, output, () => download(path`/jobs/${id}/outputs/${step}`, `${step}.csv`));
+  return card(
+    "Outputs",
+    "The rows that each step gave this party",
+    h("div.actions", outputs.map(button)),
+    output,
+  );
+}
+
+function consent(id, signal) {
+  const element = h("div.card");
+  get(path`/jobs/${id}/consent`, { signal }).then(
+    (consent) => fill(element, consentText(consent)),
+    (error) => fill(element, failure("The consent text cannot be shown", error)),
+  );
+  return element;
+}
+
+export async function jobPage(signal, id) {
+  const first = await get(path`/jobs/${id}`, { signal });
+  const output = outlet();
+  const top = slot((job) =>
+    heading([jobName(first), statusBadge(job.status)], h("code", first.id), actions(job, output)),
+  );
+  const standing = slot(([isOurs, job]) =>
+    isOurs ? h("div.card", decision(first, signal)) : reason(job),
+  );
+  const [summary, files, metrics] = [slot(overview), slot(outputs), results()];
+  const log = jobLog(first.id, signal);
+  const update = ({ metrics: _, ...job }) => {
+    const { id, status, role, resumable } = job;
+    top.show({ id, status, role, resumable });
+    standing.show(
+      awaitsUs(job)
+        ? [true]
+        : [false, { status, reason: job.reason, waiting_for: job.waiting_for }],
+    );
+    summary.show(job);
+    files.show({ id, status, outputs: job.outputs });
+  };
+  const changed = (job) => {
+    update(job);
+    metrics.show(job);
+    log.refresh();
+  };
+  changed(first);
+  followJob(first, signal, changed);
+  const panels = tabs([
+    ["Results", () => [metrics, files]],
+    ["Log", log.open],
+    ["Job file", () => h("div.card", h("pre", yaml(first.definition)))],
+    ["Consent", () => consent(first.id, signal)],
+  ]);
+  return [top, output, standing, summary, panels];
+}

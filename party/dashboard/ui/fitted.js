@@ -1,0 +1,38 @@
+// An element whose content is drawn for its width.
+
+class Fitted extends HTMLElement {
+  #width = 0;
+  #dispose;
+  // Drawing changes the height, which must not happen while sizes are being observed.
+  #observer = new ResizeObserver(() => requestAnimationFrame(() => this.#redraw()));
+
+  connectedCallback() {
+    this.#redraw();
+    this.#observer.observe(this);
+  }
+
+  disconnectedCallback() {
+    this.#observer.disconnect();
+    this.#clear();
+  }
+
+  #clear() {
+    this.#dispose?.();
+    this.#dispose = undefined;
+    this.#width = 0;
+    this.replaceChildren();
+  }
+
+  #redraw() {
+    const width = this.clientWidth;
+    if (width === 0 || width === this.#width) return;
+    this.#clear();
+    this.#width = width;
+    this.#dispose = this.draw(this, width);
+  }
+}
+
+customElements.define("fitted-box", Fitted);
+
+/** `draw(element, width)` may return a function that frees what it made. */
+export const fitted = (draw) => Object.assign(new Fitted(), { draw });

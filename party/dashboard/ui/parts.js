@@ -1,0 +1,46 @@
+// The small pieces that pages are made of.
+
+import { h } from "./dom.js";
+
+export const heading = (title, note, ...actions) =>
+  h(
+    "header.heading",
+    h("div", h("h1", title), note ? h("p.muted", note) : null),
+    h("div.actions", actions),
+  );
+
+export const card = (title, note, ...content) =>
+  h("section.card", h("header", h("h3", title), note ? h("p.muted", note) : null), content);
+
+/** A card that takes a whole row of a grid. */
+export function wideCard(...parts) {
+  const element = card(...parts);
+  element.classList.add("wide");
+  return element;
+}
+
+/** The tone is `good`, `bad`, `warn`, `busy` or `plain`. */
+export const badge = (tone, text) => h("span.badge", { class: tone }, text);
+
+export const notice = (tone, title, ...content) =>
+  h(
+    "div.notice",
+    { class: tone, role: tone === "bad" ? "alert" : "status" },
+    h("strong", title),
+    content.flat().map((it) => (typeof it === "string" ? h("p", it) : it)),
+  );
+
+export const empty = (title, ...advice) =>
+  h("div.card.empty", h("strong", title), h("p.muted", advice));
+
+/** Pairs of a name and a value. Those without a value are left out. */
+export const facts = (pairs) =>
+  h(
+    "dl.facts",
+    pairs
+      .filter(([, value]) => value !== null && value !== undefined && value !== "")
+      .map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
+
+export const progress = (done, total, label) =>
+  h("progress", { max: total || null, value: total ? done : null, "aria-label": label });
