@@ -1,0 +1,43 @@
+"""Federated learning from Python: a client for a party, and estimators that train through it."""
+
+from cofit._client import Client
+from cofit._errors import CofitError, JobError, RequestError, UnreachableError, UnscoredError
+from cofit._horizontal import (
+    HorizontalBoostClassifier,
+    HorizontalBoostRegressor,
+    HorizontalKMeans,
+    HorizontalLogisticRegression,
+    HorizontalMLPClassifier,
+    HorizontalMLPRegressor,
+)
+from cofit._job import Job
+from cofit._local import LocalFederation
+from cofit._vertical import (
+    LinearRegression,
+    LogisticRegression,
+    PoissonRegressor,
+    SecureBoostClassifier,
+    SecureBoostRegressor,
+)
+
+__all__ = [
+    "Client",
+    "CofitError",
+    "HorizontalBoostClassifier",
+    "HorizontalBoostRegressor",
+    "HorizontalKMeans",
+    "HorizontalLogisticRegression",
+    "HorizontalMLPClassifier",
+    "HorizontalMLPRegressor",
+    "Job",
+    "JobError",
+    "LinearRegression",
+    "LocalFederation",
+    "LogisticRegression",
+    "PoissonRegressor",
+    "RequestError",
+    "SecureBoostClassifier",
+    "SecureBoostRegressor",
+    "UnreachableError",
+    "UnscoredError",
+]

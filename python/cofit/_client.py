@@ -1,0 +1,193 @@
+"""The client of one running party."""
+
+import os
+import warnings
+from collections.abc import Hashable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from cofit import _cells, _frames, _online
+from cofit._address import Address, StrPath
+from cofit._job import Job
+from cofit._rest import Rest, to_json
+
+
+class _Upload(NamedTuple):
+    version: int
+    ids: pd.Index
+    classes: _frames.Classes | None
+
+
+class Client:
+    """A running party, reached through its `home` folder, or at a `url` with a `token`.
+
+    The defaults are those of the command line: `COFIT_SERVER`, `COFIT_TOKEN`, `COFIT_HOME` and
+    `~/.cofit`. `ca` is a PEM file to check HTTPS against, in place of the system's authorities.
+    No proxy is used, and plain HTTP is for loopback only. A pickled client holds no token.
+    """
+
+    def __init__(
+        self,
+        home: StrPath | None = None,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+        ca: StrPath | None = None,
+    ) -> None:
+        self._connect(Address.choose(home, url, token), None if ca is None else os.fspath(ca))
+
+    def _connect(self, address: Address, ca: str | None = None) -> None:
+        rest = Rest(address, ca)
+        self.__setstate__((rest, rest.get("card")["name"]))
+
+    def __getstate__(self) -> tuple[Rest, str]:
+        return self._rest, self._name
+
+    def __setstate__(self, state: tuple[Rest, str]) -> None:
+        self._rest, self._name = state
+        # A party keeps ids and classes as text. These say what they were, by table and by model.
+        self._uploads: dict[str, _Upload] = {}
+        self._classes: dict[str, _frames.Classes] = {}
+        # Tables of estimators that this token may not remove, and whose names can be used again.
+        self._spare_tables: list[str] = []
+
+    def __deepcopy__(self, memo: object) -> "Client":
+        # The clones of an estimator talk to the same party.
+        return self
+
+    def __repr__(self) -> str:
+        return f"<cofit.Client {self.name}>"
+
+    @property
+    def name(self) -> str:
+        """The party's name in jobs."""
+        return self._name
+
+    def upload(
+        self,
+        name: str,
+        frame: pd.DataFrame,
+        *,
+        id: _frames.IdColumns = None,
+        label: Hashable | None = None,
+        weight: Hashable | None = None,
+    ) -> None:
+        """Store a DataFrame as the table `name`, or as a new version of it.
+
+        `id` names one column or level of the index, or a list of them. The default is the column
+        `id`, or else the index. `label` is `y` by default, if there is one, and `""` means none.
+        Text, booleans and categoricals are categories. What the party notes becomes warnings.
+        """
+        ids, frame = _frames.split_ids(frame, id)
+        _frames.check_ids(ids)
+        if label is None and "y" in list(frame.columns) and weight != "y":
+            label = "y"
+        labels, frame = _take(frame, None if label == "" else label, "label")
+        weights, frame = _take(frame, weight, "weight")
+        table = _frames.encode(
+            ids,
+            _frames.features(frame),
+            None if labels is None else (str(label), _cells.label(labels)),
+            None if weights is None else (str(weight), _cells.feature(weights)),
+        )
+        self._store(name, table, ids, None if labels is None else _frames.Classes(labels))
+
+    def _store(
+        self, name: str, table: _frames.Table, ids: pd.Index, classes: _frames.Classes | None
+    ) -> None:
+        stored = self._rest.json("PUT", ("tables", name), table.options, table.parquet)
+        self._uploads[name] = _Upload(stored["version"], ids.copy(deep=True), classes)
+        for note in stored["notes"]:
+            warnings.warn(f"{self.name}: {note}", stacklevel=3)
+
+    def _remove(self, name: str) -> None:
+        self._uploads.pop(name, None)
+        self._rest.send("DELETE", ("tables", name))
+
+    def tables(self) -> pd.DataFrame:
+        """The party's tables, indexed by name."""
+        columns = ["name", "version", "rows", "columns", "label", "added"]
+        return _listing(self._rest.get("tables")["tables"], columns)
+
+    def grant(self, table: str, to: "str | Client", **terms: object) -> None:
+        """As a host, let the jobs of the party `to` use a table without approval.
+
+        The terms are those of `POST /grants`, such as `steps`, `columns`, `allow`, `expires` and
+        `min_leaf_rows`. A new grant replaces the old one.
+        """
+        self._rest.post("grants", body={"table": table, "to": name_of(to), **terms})
+
+    def submit(self, job: Mapping[str, Any] | StrPath) -> Job:
+        """Submit a job file, given as a dict, as YAML text or as a path. This does not wait."""
+        if isinstance(job, Mapping):
+            text = to_json(job)
+        elif isinstance(job, str) and ("\n" in job or job.lstrip().startswith("{")):
+            text = job.encode()
+        else:
+            text = Path(job).expanduser().read_bytes()
+        return self._job(self._rest.json("POST", ("jobs",), content=text))
+
+    def job(self, id: str) -> Job:
+        """The job with this id."""
+        return self._job(self._rest.get("jobs", id))
+
+    def _job(self, record: dict[str, Any]) -> Job:
+        table = record["table"] or {}
+        upload = self._uploads.get(table.get("name", ""))
+        if upload is not None and upload.version != table["version"]:
+            upload = None
+        model = record["definition"].get("model") or record["id"]
+        if upload is not None and upload.classes is not None and model == record["id"]:
+            self._classes[model] = upload.classes
+        return Job(self._rest, record, upload.ids if upload else None, self._classes.get(model))
+
+    def jobs(self) -> pd.DataFrame:
+        """The party's jobs, newest first and indexed by id."""
+        columns = ["id", "name", "role", "guest", "status", "reason", "submitted"]
+        return _listing(self._rest.get("jobs")["jobs"], columns)
+
+    def bind(self, model: str, table: str) -> None:
+        """As a host, let the model's guest score any id of a table online."""
+        self._rest.post("models", model, "bind", body={"table": table})
+
+    def score(
+        self,
+        model: str,
+        frame: pd.DataFrame,
+        *,
+        id: _frames.IdColumns = None,
+        reasons: bool = False,
+        unscored: _online.Unscored = "raise",
+    ) -> pd.DataFrame:
+        """Score rows online, with the model that an id or an alias names. Hosts learn the ids.
+
+        The result has the index of `frame`. A row that cannot be scored raises `UnscoredError`.
+        With `unscored="nan"` it gets NaN, and the columns `error` and `code` say why.
+        """
+        _online.check_unscored(unscored)
+        ids, columns = _frames.split_ids(frame, id)
+        model, scores = _online.score(self._rest, model, ids, columns, reasons, unscored)
+        return _frames.with_labels(scores, self._classes.get(model)).set_axis(frame.index)
+
+
+def name_of(party: str | Client) -> str:
+    return party.name if isinstance(party, Client) else party
+
+
+def _take(
+    frame: pd.DataFrame, name: Hashable | None, role: str
+) -> tuple[pd.Series | None, pd.DataFrame]:
+    if name is None:
+        return None, frame
+    if not isinstance(name, Hashable) or name not in frame.columns:
+        raise ValueError(f"`{role}` must name one of the columns {list(frame.columns)[:20]}")
+    return frame[name], frame.drop(columns=[name])
+
+
+def _listing(records: Iterable[dict[str, Any]], columns: list[str]) -> pd.DataFrame:
+    """The first column is the index, and the last is a time."""
+    frame = pd.DataFrame(records, columns=columns).set_index(columns[0])
+    frame[columns[-1]] = pd.to_datetime(frame[columns[-1]], format="ISO8601", utc=True)
+    return frame

@@ -1,0 +1,138 @@
+"""A job at one party: waiting for it, deciding on it, and reading its results."""
+
+import time
+from typing import Any
+
+import pandas as pd
+
+from cofit import _frames, _metrics
+from cofit._errors import JobError
+from cofit._progress import Progress, activity
+from cofit._rest import Rest
+
+_UNFINISHED = ("waiting", "running")
+
+
+class Job:
+    """A job, as one party sees it. It comes from `Client.submit` or `Client.job`."""
+
+    def __init__(
+        self,
+        rest: Rest,
+        record: dict[str, Any],
+        ids: pd.Index | None = None,
+        classes: _frames.Classes | None = None,
+    ) -> None:
+        self._rest, self._record, self._ids, self._classes = rest, record, ids, classes
+        self._digest: str | None = None
+
+    def __repr__(self) -> str:
+        return f"<cofit.Job {self.id}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A pickled model must not hold the ids that it was trained on.
+        return Job, (self._rest, self._record)
+
+    @property
+    def id(self) -> str:
+        """The same at all parties. The model that a job trains has this id too."""
+        return str(self._record["id"])
+
+    @property
+    def status(self) -> str:
+        """`waiting`, `running`, `succeeded`, `failed` or `cancelled`."""
+        return str(self.info()["status"])
+
+    def info(self) -> dict[str, Any]:
+        """The job as the REST API gives it, with `reason`, `steps` and all `metrics`.
+
+        Once it has succeeded at its guest, this needs no server.
+        """
+        if (self._record["status"], self._record["role"]) != ("succeeded", "guest"):
+            self._record = self._rest.get("jobs", self.id)
+        return self._record
+
+    def wait(self, timeout: float | None = None, *, progress: bool | None = None) -> "Job":
+        """Wait until the job has succeeded, and return it.
+
+        Raises `JobError` if it fails or is cancelled, and `TimeoutError` after `timeout` seconds.
+        Neither a timeout nor Ctrl-C stops the job. By default there is a progress bar on a
+        terminal and in a notebook.
+        """
+        start, bar = time.monotonic(), Progress(progress)
+        try:
+            while (job := self.info())["status"] in _UNFINISHED:
+                waited = time.monotonic() - start
+                bar.show(job, waited)
+                if timeout is not None and waited >= timeout:
+                    raise TimeoutError(f"job {self.id} has not ended: {activity(job)}")
+                time.sleep(min(0.02 + waited / 20, 0.5))
+        finally:
+            bar.close()
+        self._results()
+        return self
+
+    def metrics(self, *path: str | int) -> pd.DataFrame:
+        """The figures of the last `evaluate` step, with a row for each part of the rows.
+
+        A path leads to any others, from a step's name on: `metrics("secureboost", "importance")`,
+        or `metrics("evaluate", "test", "tables", "roc")`.
+        """
+        job = self._results()
+        if not path:
+            steps = job["definition"].get("steps") or [{"use": "evaluate"}]
+            names = [step.get("name", step["use"]) for step in steps if step["use"] == "evaluate"]
+            if not (names and job["metrics"].get(names[-1])):
+                raise ValueError(
+                    f"no `evaluate` step has given this party metrics; name one of "
+                    f"{[name for name, found in job['metrics'].items() if found]}"
+                )
+            path = (names[-1],)
+        return _metrics.table(job["metrics"], path)
+
+    def output(self, step: str | None = None) -> pd.DataFrame:
+        """A step's rows, indexed by id. The default is the last step that has any.
+
+        Ids and predictions have the types that they had in the uploaded DataFrame, if the same
+        `Client` uploaded it. Otherwise ids and classes are text.
+        """
+        return _frames.decode(self._download(step), self._ids, self._classes)
+
+    def logs(self) -> str:
+        """This party's log of the job."""
+        return self._rest.send("GET", ("jobs", self.id, "logs")).text
+
+    def consent(self) -> str:
+        """Who asks, what the job reads, and what each party learns."""
+        consent = self._rest.get("jobs", self.id, "consent")
+        self._digest = consent["digest"]
+        return str(consent["text"])
+
+    def approve(self) -> None:
+        """As a host, let the job run. After `consent()`, only if that text still holds."""
+        self._rest.send("POST", ("jobs", self.id, "approve"), {"digest": self._digest})
+
+    def reject(self, reason: str | None = None) -> None:
+        """As a host, refuse the job. The other parties see the reason."""
+        self._rest.send("POST", ("jobs", self.id, "reject"), {"reason": reason})
+
+    def cancel(self, reason: str | None = None) -> None:
+        """Stop the job at all parties. The others see the reason."""
+        self._rest.send("POST", ("jobs", self.id, "cancel"), {"reason": reason})
+
+    def _download(self, step: str | None) -> bytes:
+        outputs = self._results()["outputs"]
+        if step is None and not outputs:
+            raise ValueError(f"job {self.id} has no output at this party")
+        route = ("jobs", self.id, "outputs", outputs[-1] if step is None else step)
+        return self._rest.send("GET", route, {"format": "parquet"}).content
+
+    def _results(self) -> dict[str, Any]:
+        job = self.info()
+        if job["status"] == "succeeded":
+            return job
+        if job["status"] in _UNFINISHED:
+            what = f"has no results yet, so call wait(): {activity(job)}"
+        else:
+            what = f"{'failed' if job['status'] == 'failed' else 'was cancelled'}: {job['reason']}"
+        raise JobError(f"job {self.id} {what}", self.id)

@@ -1,0 +1,35 @@
+"""A job's nested metrics as DataFrames."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+
+def table(metrics: Any, path: Sequence[str | int]) -> pd.DataFrame:
+    """What `path` leads to, with a row for each of its entries."""
+    for key in path:
+        keys = (
+            list(metrics)
+            if isinstance(metrics, dict)
+            else range(len(metrics))
+            if isinstance(metrics, list)
+            else []
+        )
+        if key not in keys:
+            raise KeyError(f"there is no metric {key!r} here; there are {keys}")
+        metrics = metrics[key]
+    if isinstance(metrics, list):
+        if all(isinstance(entry, dict | list) for entry in metrics):
+            return pd.DataFrame(metrics)
+        return pd.DataFrame({path[-1]: metrics})
+    if not isinstance(metrics, dict):
+        return pd.DataFrame({path[-1]: [metrics]})
+    if metrics and all(isinstance(entry, dict) for entry in metrics.values()):
+        return pd.DataFrame(map(_figures, metrics.values()), index=list(metrics))
+    return pd.DataFrame([metrics], index=[path[-1]])
+
+
+def _figures(entry: dict[str, Any]) -> dict[str, Any]:
+    """Leaves out what is a table of its own, which a longer path leads to."""
+    return {key: value for key, value in entry.items() if not isinstance(value, dict | list)}

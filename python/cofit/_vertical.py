@@ -1,0 +1,132 @@
+"""Estimators whose hosts hold more columns about the same people."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from sklearn.utils.validation import check_is_fitted
+
+from cofit import _frames, _online
+from cofit._errors import JobError
+from cofit._estimator import Estimator, Rows, Step
+from cofit._parameters import EncryptedDescent, SecureTrees
+from cofit._supervised import Classifier, Regressor
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Vertical(Estimator):
+    """Matches its rows with the hosts' by id. With no hosts, the party trains alone."""
+
+    psi: Mapping[str, object] | None = None
+    unscored: _online.Unscored = "raise"
+
+    def _fit(self, *rows: Any, **settings: Any) -> None:
+        _online.check_unscored(self.unscored)
+        super()._fit(*rows, **settings)
+        found = self.job_.info()["metrics"]["psi"]
+        if found["rows"] < found["own_rows"]:
+            warnings.warn(
+                f"{found['own_rows'] - found['rows']} of {found['own_rows']} rows were left out of "
+                "training, since a host lacks their ids; job_.output() has the others",
+                stacklevel=3,
+            )
+
+    def _split(self, X: Rows) -> tuple[pd.Index, pd.DataFrame]:
+        if not self.hosts:
+            return super()._split(X)
+        if not isinstance(X, pd.DataFrame):
+            raise TypeError("with hosts, X must be a pandas DataFrame that has the rows' ids")
+        ids, frame = _frames.split_ids(X, self.id)
+        _frames.check_ids(ids)
+        return ids, frame
+
+    def _steps(self, parameters: dict[str, object]) -> list[Step]:
+        return [{"use": "psi", "with": self.psi or {}}, *super()._steps(parameters)]
+
+    def _scores(self, X: Rows) -> pd.DataFrame:
+        check_is_fitted(self, "job_")
+        _online.check_unscored(self.unscored)
+        if not self.hosts:
+            return super()._scores(X)
+        ids, frame = self._split(X)
+        try:
+            scores = self._run_scoring(X, ids, frame, self._parties()[1])
+        except JobError as error:
+            if "no ids in common" not in str(error):
+                raise
+            scores = pd.DataFrame({"prediction": []}, dtype=np.float64)
+        # The output has the rows that could be scored, in the order given.
+        found = pc.is_in(_frames.id_texts(ids), pa.array(scores.index.tolist(), pa.string()))
+        scored = found.to_numpy(zero_copy_only=False)
+        if self.unscored == "raise" and not scored.all():
+            raise _online.unscored_error(ids[~scored], len(ids), "a host lacks their ids")
+        return scores.set_axis(np.flatnonzero(scored)).reindex(range(len(ids)))
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class SecureBoostClassifier(Classifier, Vertical, SecureTrees):
+    """Boosted trees on the columns of all parties, for two classes or more: the step `secureboost`.
+
+    `party` holds `X` and `y`, and `hosts` names each host's table: `{"telco": "usage"}`.
+    """
+
+    _learner = "secureboost"
+
+    def _objective(self, classes: int) -> dict[str, str]:
+        return {"objective": "multiclass" if classes > 2 else "binary"}
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class SecureBoostRegressor(Regressor, Vertical, SecureTrees):
+    """Boosted trees on the columns of all parties, for amounts: the step `secureboost`.
+
+    `party` holds `X` and `y`, and `hosts` names each host's table: `{"telco": "usage"}`.
+    """
+
+    _learner = "secureboost"
+    _settings: ClassVar[Mapping[str, str]] = {"objective": "regression"}
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LogisticRegression(Classifier, Vertical, EncryptedDescent):
+    """Logistic regression on the columns of all parties: the step `logistic`.
+
+    `party` holds `X` and `y`, and `hosts` names each host's table: `{"telco": "usage"}`.
+    It needs an `arbiter` unless there is just one host.
+    """
+
+    _learner = "logistic"
+
+    link: Literal["taylor", "exact"] = "taylor"
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class LinearRegression(Regressor, Vertical, EncryptedDescent):
+    """Least squares on the columns of all parties: the step `linear`.
+
+    `party` holds `X` and `y`, and `hosts` names each host's table: `{"telco": "usage"}`.
+    It needs an `arbiter` unless there is just one host.
+    """
+
+    _learner = "linear"
+
+    link: Literal["taylor", "exact"] = "taylor"
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class PoissonRegressor(Regressor, Vertical, EncryptedDescent):
+    """Poisson regression of counts on the columns of all parties: the step `poisson`.
+
+    `party` holds `X` and `y`, and `hosts` names each host's table: `{"telco": "usage"}`.
+    It needs an `arbiter`, and the hosts' consent to `partial-scores`.
+    `exposure` names a column of `X`.
+    """
+
+    _learner = "poisson"
+
+    exposure: str | None = None
