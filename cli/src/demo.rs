@@ -71,18 +71,17 @@ fn plan(name: &str, steps: &[Value]) -> Value {
     json!({ "name": name, "seed": 7, "steps": steps })
 }
 
-fn trees(name: &str, num_trees: u32, max_depth: u32) -> Value {
-    let with = json!({ "num_trees": num_trees, "max_depth": max_depth });
+fn trees(name: &str, with: &Value) -> Value {
     plan(name, &[json!({ "use": "secureboost", "with": with })])
 }
 
 fn compare(fleet: &Fleet) -> Result<(Value, String)> {
-    let parties = parties();
+    let (parties, shallow) = (parties(), json!({ "num_trees": 10, "max_depth": 3 }));
     let mut linear = plan("logistic", &[json!({ "use": "logistic", "with": { "l2": 0.01 } })]);
     linear["arbiter"] = ARBITER.into();
 
     note("\nTraining trees together, under encryption:");
-    let together = fleet.run(&jobs::job(&parties, trees("trees-together", 10, 3))?)?;
+    let together = fleet.run(&jobs::job(&parties, trees("trees-together", &shallow))?)?;
     note("\nTraining logistic regression together, with the arbiter:");
     let linear = fleet.run(&jobs::job(&parties, linear)?)?;
 
@@ -91,7 +90,7 @@ fn compare(fleet: &Fleet) -> Result<(Value, String)> {
     let guest = &fleet.guest().client;
     let common = guest.download(&["jobs", &together.id(), "outputs", "psi"])?.text()?;
     guest.add_table(TABLE, &[], only(GUEST, &common))?;
-    let alone = fleet.run(&jobs::job(&parties[..1], trees("trees-alone", 10, 3))?)?;
+    let alone = fleet.run(&jobs::job(&parties[..1], trees("trees-alone", &shallow))?)?;
     Ok(report(&alone, &together, &linear))
 }
 
@@ -112,8 +111,10 @@ fn furnish(fleet: &Fleet) -> Result<Value> {
     fleet.run(&jobs::job(&parties(), scorecard)?)?;
 
     // From here on, a job that trains needs the host's approval.
-    host.grant(json!({ "table": TABLE, "to": "guest", "steps": ["psi"], "share_names": true }))?;
-    let waiting = jobs::job(&parties(), trees("deeper-trees", 30, 4))?;
+    let covered = ["psi", "split", "evaluate"];
+    host.grant(json!({ "table": TABLE, "to": "guest", "steps": covered, "share_names": true }))?;
+    let deeper = json!({ "num_trees": 15, "max_depth": 4, "cipher": "elgamal" });
+    let waiting = jobs::job(&parties(), trees("deeper-trees", &deeper))?;
     Ok(guest.submit(serde_json::to_string(&waiting)?)?["id"].take())
 }
 

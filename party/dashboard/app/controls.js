@@ -2,12 +2,12 @@
 
 import { fill, h } from "../ui/dom.js";
 import { sentence } from "../ui/format.js";
-import { notice } from "../ui/parts.js";
+import { notice, withCode } from "../ui/parts.js";
 
 export function failure(title, error) {
   const problems = error.problem?.problems;
   if (!problems) return notice("bad", title, sentence(error.message));
-  const item = ({ party, message }) => h("li", h("b", party), `: ${message}`);
+  const item = ({ party, message }) => h("li", h("b", party), ": ", withCode(message));
   return notice("bad", title, h("ul", problems.map(item)));
 }
 
@@ -29,7 +29,8 @@ export async function perform(control, output, work) {
 
 /** A button for `work`. The `style` is `primary`, `danger` or `small`. */
 export function action(label, output, work, style) {
-  const onclick = () => perform(button, output, work);
+  // The second click of a double click could land on a button that has just moved there.
+  const onclick = (event) => event.detail < 2 && perform(button, output, work);
   const button = h("button", { type: "button", class: style, onclick }, label);
   return button;
 }

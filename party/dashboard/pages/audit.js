@@ -22,7 +22,7 @@ function entry(line) {
 function detail([key, value]) {
   if (value === null || value.length === 0) return null;
   const shown = show(value);
-  const isHash = /^[0-9a-f]{64}$/.test(shown);
+  const isHash = /^[0-9a-f]{64,}$/.test(shown);
   const content =
     key === "job"
       ? h("a", { href: path`#/jobs/${shown}` }, shown)

@@ -30,7 +30,7 @@ function activity(job) {
 const COLUMNS = [
   ["Job", (job) => [jobLink(job), h("small.id", job.id)]],
   ["Status", (job) => [statusBadge(job.status), h("small", activity(job))]],
-  ["Parties", (job) => [parties(job), h("small", `${job.role} here`)], "minor"],
+  ["Parties", (job) => [parties(job), h("small", `as ${job.role}`)], "minor"],
   ["Submitted", (job) => time(job.submitted), "minor"],
   ["Took", (job) => took(job) ?? NONE, "minor"],
 ];

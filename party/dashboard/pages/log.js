@@ -14,7 +14,7 @@ const EVERY = 1000;
 function line(text) {
   const [, time, level, message] = text.match(/^(\d{4}-\S+Z) +([A-Z]+) (.*)$/) ?? [];
   if (!level) return h("div", text);
-  const stamp = h("span.muted", `${time.slice(0, 19).replace("T", " ")}Z `);
+  const stamp = h("span.muted", h("span.day", `${time.slice(0, 10)} `), `${time.slice(11, 19)}Z `);
   return h("div", { class: level.toLowerCase() }, stamp, h("b", level), ` ${message}`);
 }
 
@@ -23,7 +23,7 @@ function lines(log) {
   const all = log.trimEnd().split("\n");
   const earlier = all.length - MOST_LINES;
   const note =
-    earlier > 0 && h("div.muted", `\`cofit job logs\` has ${number(earlier)} earlier lines.`);
+    earlier > 0 && h("div.muted", `cofit job logs has ${number(earlier)} earlier lines.`);
   return [note, all.slice(-MOST_LINES).map(line)];
 }
 

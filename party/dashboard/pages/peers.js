@@ -19,6 +19,13 @@ function expiry(expires) {
   return expires && [date(expires), " ", warning];
 }
 
+/** In groups that are easy to read out, with no spaces to copy. */
+const fingerprint = (hex) =>
+  h(
+    "code.fingerprint",
+    hex.match(/.{1,8}/g).map((group) => h("span", group)),
+  );
+
 function peerCard(peer, signal) {
   const [health, detail] = [h("span", badge("plain", "not checked")), h("div.stack")];
   const check = async () => {
@@ -30,7 +37,7 @@ function peerCard(peer, signal) {
         detail,
         h(
           "p.muted",
-          `It runs cofit ${version}. A call there and back took ${number(milliseconds)} ms.`,
+          `It runs cofit ${version}. A call there and back took ${number(milliseconds)}\u00a0ms.`,
         ),
       );
     } catch (error) {
@@ -42,8 +49,8 @@ function peerCard(peer, signal) {
     ["Address", peer.url],
     ["Trusted since", date(peer.added)],
     ["Certificate expires", expiry(peer.expires)],
-    ["Fingerprint", h("code", peer.fingerprint)],
-    ["Next fingerprint", peer.next_fingerprint && h("code", peer.next_fingerprint)],
+    ["Fingerprint", fingerprint(peer.fingerprint)],
+    ["Next fingerprint", peer.next_fingerprint && fingerprint(peer.next_fingerprint)],
   ]);
   return { check, element: h("article.card.stack", h("h2", peer.name, health), about, detail) };
 }

@@ -4,7 +4,7 @@ import { get, json, path } from "../app/api.js";
 import { field, form, outlet } from "../app/controls.js";
 import { may } from "../app/session.js";
 import { h } from "../ui/dom.js";
-import { NONE, number, percent, show, time } from "../ui/format.js";
+import { NONE, count, number, percent, show, time } from "../ui/format.js";
 import { badge, card, empty, facts, heading, notice } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 
@@ -22,12 +22,16 @@ const TABLES = [
 const used = (spent, most) =>
   most === null ? number(spent) : `${number(spent)} of ${number(most)}`;
 
+const least = ({ min_leaf_rows: leaf, min_intersection: common }) =>
+  `${number(leaf)} in a leaf${common > 0 ? `, ${number(common)} in common` : ""}`;
+
 const GRANTS = [
   ["Table", (it) => tableLink(it.table)],
   ["To", (it) => it.to],
   ["Steps", (it) => it.steps?.join(", ") ?? "all"],
   ["Columns", (it) => it.columns?.join(", ") ?? "all"],
-  ["Allows", (it) => show(it.allow)],
+  ["Allows", (it) => show([...it.allow, ...(it.share_names ? ["column names"] : [])])],
+  ["Least rows", least],
   ["Ids tested", (it) => used(it.spent.ids, it.max_ids), "numeric"],
   ["Rows scored", (it) => used(it.spent.scored_rows, it.max_scored_rows), "numeric"],
   ["ε spent", (it) => used(it.spent.epsilon, it.max_epsilon), "numeric"],
@@ -97,8 +101,7 @@ export async function tablePage(signal, name) {
   ];
   const columns = [
     ["Column", (it) => [it.name, " ", it === about.label && badge("busy", "label")]],
-    ["Type", (it) => it.type],
-    ["Categories", (it) => show(it.levels), "numeric"],
+    ["Type", (it) => [it.type, it.levels !== null && h("small", count(it.levels, "value"))]],
     [
       "Missing",
       (it) => (it.missing > 0 ? `${number(it.missing)} (${percent(it.missing_share)})` : NONE),

@@ -6,7 +6,7 @@ import { count, number } from "../ui/format.js";
 import { matrix } from "../ui/matrix.js";
 import { card, wideCard } from "../ui/parts.js";
 import { limited } from "../ui/table.js";
-import { allHave, isListOf, isMap, isNumber } from "./shape.js";
+import { allHave, allMeasure, isListOf, isMap, isNumber } from "./shape.js";
 
 /** The correlations of further columns are left to the API. */
 const MOST_CORRELATED = 60;
@@ -33,19 +33,19 @@ export function bins({ columns }) {
     note: isNumber(iv) && `IV ${number(iv)}`,
     bars: bins.filter((bin) => bin.rows !== 0).map(bar),
   });
-  const weighed = ranked.filter((column) => allHave(column.bins, "woe"));
+  const weighed = ranked.filter((column) => allMeasure(column.bins, "woe"));
   if (weighed.length === 0) return null;
   const values = ranked.map(({ column, iv }) => ({ name: column, value: iv }));
   const note = "Above zero, a bin has more than its share of the events";
   const cards = [
     wideCard("Weight of evidence (WOE)", note, multiples(weighed.map(group))),
-    allHave(ranked, "iv") && wideCard("Information value", null, barChart(values)),
+    allMeasure(ranked, "iv") && wideCard("Information value", null, barChart(values)),
   ];
   return { keys: ["columns"], cards };
 }
 
 export function points({ card: lines }) {
-  if (!allHave(lines, "points")) return null;
+  if (!allMeasure(lines, "points")) return null;
   const bar = ({ bin, points }) => ({ name: bin, value: points, text: points.toFixed(1) });
   const group = ([name, lines]) => ({ name, bars: lines.map(bar) });
   const groups = [...Map.groupBy(lines, (line) => line.column)].map(group);

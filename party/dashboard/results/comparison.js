@@ -1,7 +1,7 @@
 // Two jobs side by side: the last evaluation and the last loss of each, and how their files differ.
 
 import { h } from "../ui/dom.js";
-import { NONE, bytes, show, signed, title } from "../ui/format.js";
+import { NONE, bytes, metric, signed, title } from "../ui/format.js";
 import { colour } from "../ui/lines.js";
 import { card, notice } from "../ui/parts.js";
 import { table } from "../ui/table.js";
@@ -31,8 +31,8 @@ function figures([[nameA, a], [nameB, b]]) {
   const change = (key) => (isNumber(a[key]) && isNumber(b[key]) ? signed(b[key] - a[key]) : NONE);
   const columns = [
     ["Metric", title],
-    ["A", (key) => show(a[key]), "numeric"],
-    ["B", (key) => show(b[key]), "numeric"],
+    ["A", (key) => metric(key, a[key]), "numeric"],
+    ["B", (key) => metric(key, b[key]), "numeric"],
     ["B − A", change, "numeric"],
   ];
   const rows = (name) => (name ? `the ${name} rows` : "no evaluation");

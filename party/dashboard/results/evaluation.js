@@ -1,7 +1,7 @@
 // How good a model is, on each part of the rows.
 
 import { h } from "../ui/dom.js";
-import { count, number, show, signed, title } from "../ui/format.js";
+import { count, metric, number, signed, title } from "../ui/format.js";
 import { colour } from "../ui/lines.js";
 import { matrix } from "../ui/matrix.js";
 import { card } from "../ui/parts.js";
@@ -24,7 +24,7 @@ function tiles(name, part) {
     return h(
       "div.card.tile",
       h("span.muted", `${title(key)}, ${name}`),
-      h("strong", number(part[key])),
+      h("strong", metric(key, part[key])),
       h("span.muted", note),
     );
   };
@@ -35,7 +35,7 @@ function tiles(name, part) {
 function figures(parts) {
   const [name, last] = parts.at(-1);
   const shown = last.baseline ? [...parts, ["guest_alone", last.baseline]] : parts;
-  const column = ([name, part]) => [title(name), (key) => show(part[key]), "numeric"];
+  const column = ([name, part]) => [title(name), (key) => metric(key, part[key]), "numeric"];
   const keys = plainKeys(parts.map(([, part]) => part));
   const note = last.baseline && `The guest alone is on the ${name} rows`;
   return card("Metrics", note, table([["Metric", title], ...shown.map(column)], keys));

@@ -6,9 +6,6 @@ import { card, facts, wideCard } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { isListOf, isMap, isNumber, isPlain } from "./shape.js";
 
-/** A table with more columns takes a whole row. */
-const NARROW_COLUMNS = 4;
-
 /** Whether a value reads well on one line. */
 export const isBrief = (value) =>
   isPlain(value) || (Array.isArray(value) && value.length <= 12 && value.every(isPlain));
@@ -25,8 +22,7 @@ function listing(name, entries) {
     const isNumeric = entries.every((entry) => isNumber(entry[key] ?? 0));
     return [title(key), (entry) => cell(entry[key]), isNumeric && "numeric"];
   };
-  const box = keys.length > NARROW_COLUMNS ? wideCard : card;
-  return box(title(name), null, table(keys.map(column), entries));
+  return wideCard(title(name), null, table(keys.map(column), entries, { first: 8 }));
 }
 
 export const figures = (entries) => facts(entries.map(([key, value]) => [title(key), show(value)]));

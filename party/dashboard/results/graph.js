@@ -6,7 +6,7 @@ import { number } from "../ui/format.js";
 import { progress } from "../ui/parts.js";
 
 /** In pixels. */
-const NODE = { narrowest: 104, widest: 200, height: 52 };
+const NODE = { narrowest: 96, widest: 240, height: 52, flat: 34 };
 const GAP = 20;
 
 /** Gives each step its `sources`, a `depth` after theirs, and a `lane` that its edges can run in. */
@@ -49,10 +49,13 @@ function draw(nodes, element, available) {
   const [columns, rows] = downwards ? [lanes, depths] : [depths, lanes];
   const widest = downwards ? 2 * NODE.widest : NODE.widest;
   const width = Math.max(NODE.narrowest, Math.min(widest, room(columns)));
+  // Where there is room for a name and a state on one line, a long graph stays short.
+  const isFlat = downwards && width >= NODE.widest;
+  const height = isFlat ? NODE.flat : NODE.height;
 
   // Places are worked out along the flow and across it, and then turned into x and y.
   const turned = (along, across) => (downwards ? [across, along] : [along, across]);
-  const [length, breadth] = turned(width, NODE.height);
+  const [length, breadth] = turned(width, height);
   const corner = (node) => [node.depth * (length + GAP), node.lane * (breadth + GAP)];
   const edge = (source, target) => {
     const [[start, from], [end, to]] = [corner(source), corner(target)];
@@ -64,12 +67,20 @@ function draw(nodes, element, available) {
   };
   const place = (node) => {
     const [left, top] = turned(...corner(node)).map((pixels) => `${pixels}px`);
-    return box(node, { left, top, width: `${width}px`, height: `${NODE.height}px` });
+    return box(node, { left, top, width: `${width}px`, height: `${height}px` });
   };
-  const size = { width: columns * (width + GAP) - GAP, height: rows * (NODE.height + GAP) - GAP };
+  const size = { width: columns * (width + GAP) - GAP, height: rows * (height + GAP) - GAP };
   const edges = nodes.map((node) => node.sources.map((source) => edge(source, node)));
   const list = h("ol", { "aria-label": "Steps" }, nodes.map(place));
-  fill(element, h("div.graph", svg("svg", { ...size, "aria-hidden": "true" }, edges), list));
+  fill(
+    element,
+    h(
+      "div.graph",
+      { class: isFlat && "flat" },
+      svg("svg", { ...size, "aria-hidden": "true" }, edges),
+      list,
+    ),
+  );
 }
 
 /** `written` is the job file's list of steps, which a scoring job does not have. */

@@ -7,7 +7,7 @@ import { colour, swatch } from "../ui/lines.js";
 import { badge, card, wideCard } from "../ui/parts.js";
 import { table } from "../ui/table.js";
 import { loss } from "./curves.js";
-import { allHave, isListOf, isMap, lossKeys, plainKeys } from "./shape.js";
+import { allMeasure, isListOf, isMap, lossKeys, plainKeys } from "./shape.js";
 
 export function losses(metrics) {
   const keys = lossKeys(metrics);
@@ -16,8 +16,8 @@ export function losses(metrics) {
 }
 
 export function importance({ importance: entries }) {
-  if (!allHave(entries, "splits")) return null;
-  const measure = allHave(entries, "gain") ? "gain" : "splits";
+  if (!allMeasure(entries, "splits")) return null;
+  const measure = allMeasure(entries, "gain") ? "gain" : "splits";
   const total = entries.reduce((sum, entry) => sum + entry[measure], 0);
   const parties = [...new Set(entries.map((entry) => entry.party))];
   const bar = (entry) => ({
@@ -38,7 +38,7 @@ export function importance({ importance: entries }) {
 }
 
 export function coefficients({ coefficients: entries }) {
-  if (!allHave(entries, "coefficient")) return null;
+  if (!allMeasure(entries, "coefficient")) return null;
   const bar = (entry) => ({
     name: "class" in entry ? `${entry.column} (class ${entry.class})` : entry.column,
     value: entry.coefficient,
@@ -49,7 +49,7 @@ export function coefficients({ coefficients: entries }) {
 }
 
 export function tuning({ cross_validation: found }) {
-  if (!allHave(found?.results, "mean")) return null;
+  if (!allMeasure(found?.results, "mean")) return null;
   const isBest = (result) => JSON.stringify(result.with) === JSON.stringify(found.best);
   const columns = [
     ["Parameters", (result) => [show(result.with), " ", isBest(result) && badge("good", "best")]],

@@ -37,13 +37,12 @@ function section([name, metrics]) {
   return [h("header", h("h2", name), figures(brief)), h("div.grid", cards)];
 }
 
-/** Evaluations come first, and then the other steps from the last to the first. */
+/** Evaluations come first, and then the other steps in their order. */
 function stepsWithMetrics(job) {
   const all = new Map(Object.entries(job.metrics));
   return job.steps
     .map(({ name }) => [name, all.get(name)])
     .filter(([, metrics]) => isMap(metrics) && Object.keys(metrics).length > 0)
-    .reverse()
     .sort(([, a], [, b]) => isEvaluation(b) - isEvaluation(a));
 }
 

@@ -21,12 +21,7 @@ export function reason({ status, reason, waiting_for: hosts }) {
   if (!reason) return null;
   const title =
     hosts.length > 0 ? `Waiting for approval at ${hosts.join(" and ")}` : sentence(status);
-  // The server marks commands with backticks.
-  const text = reason.split("`").map((piece, at, all) => {
-    const isClosed = at % 2 === 1 && at < all.length - 1;
-    return isClosed ? h("code", piece) : (at % 2 === 1 ? "`" : "") + piece;
-  });
-  return notice(TONES[status] ?? "plain", title, h("p", text));
+  return notice(TONES[status] ?? "plain", title, reason);
 }
 
 export const overview = (job) =>
@@ -37,7 +32,7 @@ export const overview = (job) =>
       [job.hosts.length > 1 ? "Hosts" : "Host", job.hosts.join(", ")],
       ["Arbiter", job.arbiter],
       ["Table", job.table && `${job.table.name}, version ${job.table.version}`],
-      ["Rows", job.rows === null ? null : number(job.rows)],
+      ["Rows", job.rows === null || job.role === "arbiter" ? null : number(job.rows)],
       ["Submitted", time(job.submitted)],
       ["Took", took(job)],
       ["Sent from here", job.started && bytes(job.bytes_sent)],

@@ -14,6 +14,9 @@ export const isListOf = (value, test) =>
 /** Whether `value` is a list of maps that all have `key`. */
 export const allHave = (value, key) => isListOf(value, (item) => isMap(item) && key in item);
 
+/** Whether `value` is a list of maps that all have a number at `key`. */
+export const allMeasure = (value, key) => isListOf(value, (item) => isNumber(item?.[key]));
+
 /** The keys that have a plain value in any of `maps`, in the order that they first come. */
 export function plainKeys(maps) {
   const entries = maps.flatMap((map) => Object.entries(map));
@@ -26,4 +29,4 @@ export const isEvaluation = (metrics) =>
 
 /** The keys such as `train_loss`, which hold a value for each round. */
 export const lossKeys = (metrics) =>
-  Object.keys(metrics).filter((key) => key.endsWith("loss") && Array.isArray(metrics[key]));
+  Object.keys(metrics).filter((key) => key.endsWith("loss") && isListOf(metrics[key], isNumber));

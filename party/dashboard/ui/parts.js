@@ -22,12 +22,16 @@ export function wideCard(...parts) {
 /** The tone is `good`, `bad`, `warn`, `busy` or `plain`. */
 export const badge = (tone, text) => h("span.badge", { class: tone }, text);
 
+/** The server's messages mark commands with backticks. */
+export const withCode = (text) =>
+  text.split(/`([^`]+)`/).map((piece, at) => (at % 2 === 1 ? h("code", piece) : piece));
+
 export const notice = (tone, title, ...content) =>
   h(
     "div.notice",
     { class: tone, role: tone === "bad" ? "alert" : "status" },
     h("strong", title),
-    content.flat().map((it) => (typeof it === "string" ? h("p", it) : it)),
+    content.flat().map((it) => (typeof it === "string" ? h("p", withCode(it)) : it)),
   );
 
 export const empty = (title, ...advice) =>
