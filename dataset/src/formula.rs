@@ -11,7 +11,7 @@ fn is_formula(text: &str) -> bool {
 }
 
 /// Puts an apostrophe before text that would be a formula. Numbers such as `-1` stay as they are.
-pub(crate) fn guard(text: &str) -> Cow<'_, str> {
+pub fn guard(text: &str) -> Cow<'_, str> {
     if is_formula(text) { format!("'{text}").into() } else { text.into() }
 }
 

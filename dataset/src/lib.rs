@@ -17,6 +17,7 @@ mod select;
 mod tests;
 
 pub use error::{Error, Result};
+pub use formula::guard as guard_formula;
 pub use id::map_id;
 pub use matrix::{Matrix, SortedColumns};
 pub use options::{Absent, Format, ReadOptions};

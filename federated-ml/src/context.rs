@@ -45,6 +45,7 @@ pub(crate) struct Context<'a> {
     pub others: &'a [Frame],
     /// What the learner kept of the model that it starts from.
     pub start: Option<&'a Value>,
+    pub outputs: &'a crate::full::Outputs,
 }
 
 impl Context<'_> {

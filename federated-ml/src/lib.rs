@@ -13,6 +13,7 @@ mod evaluate;
 mod export;
 mod features;
 mod frame;
+mod full;
 mod horizontal;
 mod inputs;
 mod job;

@@ -16,6 +16,7 @@ use crate::checkpoint::Checkpoints;
 use crate::context::{Context, Role};
 use crate::error::{Error, Result};
 use crate::frame::{Frame, Purpose, Scores};
+use crate::full::{self, Outputs};
 use crate::job::{Job, Planned, plan};
 use crate::lineage::Lineage;
 use crate::model::{Fitted, Model};
@@ -153,7 +154,7 @@ fn check_start(
     let mut scoring =
         if learner.ok_or_else(other)?.is_pooled() { job.for_one(me) } else { job.clone() };
     check_parties(&scoring, me, model)?;
-    scoring.model = Some(id.into());
+    (scoring.model, scoring.full_outputs) = (Some(id.into()), Vec::new());
     Ok(check_steps(&scoring, scoring.role_of(me)?, &plan(&scoring, Some(model))?, schema))
 }
 
@@ -191,7 +192,7 @@ pub fn run(run: Run) -> Result<Outcome> {
     let (role, seed, team) =
         (job.role_of(&me)?, Seed::public(job.seed), &Team::new(seat.and_then(Group::new)));
     let (secret, lineage) = (secret.derive("steps"), &Lineage::default());
-    let (step, others, start) = ("", &[][..], None);
+    let (step, others, start, outputs) = ("", &[][..], None, Outputs::default());
     let cx = Context {
         job,
         role,
@@ -206,6 +207,7 @@ pub fn run(run: Run) -> Result<Outcome> {
         lineage,
         others,
         start,
+        outputs: &outputs,
     };
 
     let table =
@@ -250,7 +252,7 @@ pub fn run(run: Run) -> Result<Outcome> {
         tracing::info!("{name} finished");
         observer.finished(name, &done.metrics);
 
-        outcome.outputs.extend(done.output.map(|output| (name.to_owned(), output)));
+        outputs.add(name, done.output);
         if planned.learnt_at.is_none() {
             lineage.forget_learner();
         }
@@ -263,7 +265,7 @@ pub fn run(run: Run) -> Result<Outcome> {
         }
         results.push(Some((done.frame, lineage)));
     }
-    Ok(Outcome { dropped: team.dropped(), ..outcome })
+    Ok(Outcome { dropped: team.dropped(), outputs: outputs.take(), ..outcome })
 }
 
 /// A hash of the model that a site starts from.
@@ -298,13 +300,15 @@ fn run_step(
         done.frame.baseline =
             alone.map(|input| baseline(cx, planned, input)).transpose()?.flatten();
     }
+    done.output = full::output(cx, &done)?.or(done.output);
     Ok(done)
 }
 
 /// The scores of the same learner on the guest's columns alone. The job goes on without them if that
 /// cannot be trained.
 fn baseline(cx: &Context, planned: &Planned, input: Frame) -> Result<Option<Scores>> {
-    let cx = Context { observer: &Unheard, checkpoints: None, ..cx.clone() };
+    let outputs = &Outputs::default();
+    let cx = Context { observer: &Unheard, checkpoints: None, outputs, ..cx.clone() };
     let train = || cx.on_its_own(|cx| planned.step.run(cx, input));
     match tracing::subscriber::with_default(NoSubscriber::new(), train) {
         Ok(done) => Ok(done.frame.scores),

@@ -146,8 +146,9 @@ impl Tuned {
                     step: &name,
                     ..cx.at(format_args!("parameters {}, fold {}", at + 1, fold + 1))
                 };
-                let scored =
-                    learner.run(&inner, Frame { parts: parts.clone(), ..frame.clone() })?.frame;
+                let done = learner.run(&inner, Frame { parts: parts.clone(), ..frame.clone() })?;
+                cx.outputs.add(&name, crate::full::output(cx, &done)?);
+                let scored = done.frame;
                 results[at].push(Evaluate::default().measure(&inner, &scored, Purpose::Test)?);
                 cx.team.end_step()?;
                 let done = usize::from(fold) * self.candidates.len() + at + 1;

@@ -59,6 +59,7 @@ class Descent:
     learning_rate: float | None = None
     momentum: float = 0.9
     schedule: Literal["constant", "linear", "cosine", "inverse_sqrt"] | None = None
+    rate_factors: tuple[float, ...] | list[float] = ()
     l1: float = 0.0
     l2: float = 0.0001
     tol: float | None = None

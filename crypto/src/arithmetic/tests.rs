@@ -260,7 +260,9 @@ fn the_environment_can_force_the_portable_back_end() {
     if std::env::var("COFIT_PORTABLE").as_deref() == Ok("1") {
         return assert_eq!(chosen().name(), "portable");
     }
-    assert_eq!(chosen().name(), back_ends().last().unwrap().name());
+    let present = |name: &&str| back_ends().iter().any(|back_end| back_end.name() == *name);
+    let fastest = ["ifma", "avx512", "avx2", "portable"].into_iter().find(present);
+    assert_eq!(Some(chosen().name()), fastest);
     // The choice is made once for a process, so this test runs itself again in another.
     let again = std::process::Command::new(std::env::current_exe().unwrap())
         .arg("the_environment_can_force_the_portable_back_end")

@@ -75,8 +75,7 @@ impl Problem<'_> {
             Optimizer::Rmsprop => (if full { 0.03 } else { 0.01 }, Schedule::Linear),
             Optimizer::Adagrad => (if full { 0.5 } else { 0.2 }, Schedule::Linear),
         };
-        params.learning_rate.unwrap_or(rate)
-            * params.schedule.unwrap_or(schedule).share(epoch, self.epochs)
+        params.learning_rate.unwrap_or(rate) * params.rate_share(schedule, epoch, self.epochs)
     }
 
     pub(crate) fn solve(

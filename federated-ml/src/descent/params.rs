@@ -23,6 +23,8 @@ pub(crate) struct Descent {
     /// How the learning rate falls with the epochs. By default `constant` for `sgd` on the full
     /// batch, and otherwise `linear`.
     pub schedule: Option<Schedule>,
+    /// For each epoch, a factor on the learning rate, besides `schedule`. The last one goes on.
+    pub rate_factors: Vec<f64>,
     /// Adds this times the sum of the standardised weights' sizes to the mean loss.
     #[schemars(range(min = 0, max = 1_000_000))]
     pub l1: f64,
@@ -47,6 +49,7 @@ impl Default for Descent {
             learning_rate: None,
             momentum: 0.9,
             schedule: None,
+            rate_factors: Vec::new(),
             l1: 0.0,
             l2: 1e-4,
             tol: None,
@@ -76,7 +79,7 @@ pub(crate) enum Schedule {
 
 impl Schedule {
     /// The share of the learning rate in an epoch, counted from 0.
-    pub(crate) fn share(self, epoch: u32, epochs: u32) -> f64 {
+    fn share(self, epoch: u32, epochs: u32) -> f64 {
         let done = f64::from(epoch) / f64::from(epochs);
         match self {
             Self::Constant => 1.0,
@@ -94,15 +97,27 @@ impl Descent {
         let rates = [
             ("learning_rate", self.learning_rate.is_some()),
             ("schedule", self.schedule.is_some()),
+            ("rate_factors", !self.rate_factors.is_empty()),
         ];
+        if !self.rate_factors.iter().all(|factor| (0.0..=1000.0).contains(factor)) {
+            problems.push("`rate_factors`: each must be from 0 to 1000".into());
+        }
         for (name, _) in rates.iter().filter(|rate| rate.1 && optimizer == Optimizer::Lbfgs) {
             problems.push(format!("`{name}` is not for `lbfgs`: choose another `optimizer`"));
         }
     }
 
+    /// The share of the learning rate in an epoch. `usual` is the schedule if none is set.
+    pub(crate) fn rate_share(&self, usual: Schedule, epoch: u32, epochs: u32) -> f64 {
+        let factor = self.rate_factors.get(epoch as usize).or(self.rate_factors.last());
+        self.schedule.unwrap_or(usual).share(epoch, epochs) * factor.unwrap_or(&1.0)
+    }
+
     /// The optimizer where any can be used. Naming a rate asks for one that takes it.
     pub(crate) fn optimizer_or_best(&self) -> Optimizer {
-        let has_rate = self.learning_rate.is_some() || self.schedule.is_some();
+        let has_rate = self.learning_rate.is_some()
+            || self.schedule.is_some()
+            || !self.rate_factors.is_empty();
         self.optimizer.unwrap_or(if has_rate { Optimizer::Sgd } else { Optimizer::Lbfgs })
     }
 }

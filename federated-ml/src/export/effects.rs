@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Tracer;
 use crate::encoding::Reads;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::features::transform::Transform;
 use crate::inputs::Inputs;
 use crate::online::Linear;
@@ -49,6 +49,10 @@ pub(crate) fn effects(
         linear.encoding.on(&table),
         Vec::from_iter(terms.iter().map(|term| tracer.path(table.position(term.column)))),
     );
+
+    if paths.iter().any(|path| path.is_clipped() && path.edges().is_none()) {
+        return Err(Error::shared("a number that `scale` clips has no single coefficient"));
+    }
 
     let margin = |weights: &[f64]| {
         let (mut constant, mut columns) = (weights[terms.len()], Vec::new());

@@ -130,6 +130,10 @@ impl Path<'_> {
         })
     }
 
+    pub(super) fn is_clipped(&self) -> bool {
+        self.ops.iter().any(|op| matches!(op, Op::Scale { within: Some(_), .. }))
+    }
+
     /// For a number that is not binned, how much the learner's value grows with the user's.
     pub(super) fn slope(&self) -> f64 {
         self.ops

@@ -55,9 +55,9 @@ pub(crate) struct Binning {
     /// With `monotonic`, the smallest share of the rows in a bin.
     #[schemars(range(min = 0, max = 0.5))]
     min_bin_share: f64,
-    /// What a binned column then holds: its bin as a category, its bin's WOE, or what it held before.
+    /// What a binned column then holds: its bin as a category, its bin's number from 0, its bin's WOE, or what it held before.
     output: Holds,
-    /// Lets the hosts have the WOE of their bins, which `output: woe` needs. That shows them the
+    /// Lets the hosts have the WOE of their bins, which `output: woe` needs for their columns. That shows them the
     /// label rate of each bin.
     share_woe: bool,
     /// For a bin with fewer rows, a host is given a WOE of 0.
@@ -78,6 +78,7 @@ enum Method {
 #[serde(rename_all = "lowercase")]
 enum Holds {
     Bins,
+    Index,
     Woe,
     Unchanged,
 }
@@ -141,11 +142,13 @@ impl Binning {
         let (chosen, mut given) =
             (columns.chosen(cx, self.columns.as_deref().or(none))?, BTreeMap::new());
         for (name, edges) in &self.cuts {
-            let Some(column) = columns.find(cx, name)? else { continue };
-            if columns.is_categorical(column) {
-                return Err(Error::shared(format!("`cuts`: {name} holds categories, not numbers")));
+            for column in columns.find(cx, name)? {
+                if columns.is_categorical(column) {
+                    let text = format!("`cuts`: {name} holds categories, not numbers");
+                    return Err(Error::shared(text));
+                }
+                given.insert(column, Cuts::Edges(edges.clone()));
             }
-            given.insert(column, Cuts::Edges(edges.clone()));
         }
         let (mut drawn, mut next) = (Drawn { cuts: Vec::new(), fine: Vec::new() }, 0..);
         for_each_column(&columns.rows, columns.schema.absent(), |values, _| {
@@ -352,7 +355,10 @@ impl Definition for Binning {
     }
 
     fn needs(&self, job: &Job, _: Shape, problems: &mut Vec<String>) -> Needs {
-        if self.output == Holds::Woe && !self.share_woe && !job.hosts.is_empty() {
+        let mut named = self.columns.iter().flatten().chain(self.cuts.keys());
+        let of_all = self.columns.is_none() && self.method != Method::Manual;
+        let of_hosts = of_all || named.any(|name| super::owner(job, name) != job.guest);
+        if self.output == Holds::Woe && !self.share_woe && !job.hosts.is_empty() && of_hosts {
             problems.push(
                 "`output: woe` shows each host the label rate of its bins: set `share_woe: true` to allow that".into(),
             );
@@ -417,6 +423,9 @@ impl Step for Binning {
             entries.push(entry);
             made[column].0.map = match self.output {
                 Holds::Woe => Map::Values { cuts, values: woe.ok_or_else(unfit)? },
+                Holds::Index => {
+                    Map::Values { values: (0..cuts.bins()).map(|bin| bin as f64).collect(), cuts }
+                }
                 _ => Map::Bins(cuts),
             };
         }

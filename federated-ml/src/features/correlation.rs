@@ -37,6 +37,8 @@ const ROWS_FOR_EACH_COLUMN: u64 = 10;
 pub(crate) struct Correlation {
     /// The columns to compare, up to 500 of each party. By default all that hold numbers.
     columns: Option<Vec<String>>,
+    /// Columns to leave out.
+    except: Vec<String>,
     /// The size of the Paillier key: 2048 or 3072.
     #[schemars(range(min = 2048))]
     key_bits: u32,
@@ -44,7 +46,7 @@ pub(crate) struct Correlation {
 
 impl Default for Correlation {
     fn default() -> Self {
-        Self { columns: None, key_bits: 2048 }
+        Self { columns: None, except: Vec::new(), key_bits: 2048 }
     }
 }
 
@@ -171,7 +173,10 @@ impl Step for Correlation {
             return Err(columns.misfit(column));
         }
         let mut encoding = Encoding::fit(schema, &columns.rows, &Team::alone(), u32::MAX, None)?;
-        encoding.0.retain(|term| chosen[term.column] && term.factor > 0.0);
+        let left_out = columns.chosen(cx, Some(&self.except))?;
+        encoding
+            .0
+            .retain(|term| chosen[term.column] && !left_out[term.column] && term.factor > 0.0);
         if encoding.len() > MAX_COLUMNS {
             let text = format!(
                 "`correlation` takes {MAX_COLUMNS} columns of a party: name fewer in `columns`"

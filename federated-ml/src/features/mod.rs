@@ -7,6 +7,7 @@ mod binning;
 mod correlation;
 mod cuts;
 mod prepare;
+mod rules;
 mod select;
 mod stability;
 mod summary;
@@ -88,14 +89,13 @@ impl Columns {
         matches!(self.schema.fields[column].kind, Kind::Category { .. })
     }
 
-    /// The column that a job file means, or `None` if it is another party's to find.
-    fn find(&self, cx: &Context, name: &str) -> Result<Option<usize>> {
-        let of = |host: &String| name.strip_prefix(host).is_some_and(|rest| rest.starts_with('.'));
-        let owner = cx.job.hosts.iter().find(|host| of(host)).unwrap_or(&cx.job.guest);
+    /// The columns that a job file means: none, if they are another party's to find.
+    fn find(&self, cx: &Context, name: &str) -> Result<Vec<usize>> {
+        let owner = owner(cx.job, name);
         if !self.pooled && owner != cx.session.me() {
-            return Ok(None);
+            return Ok(Vec::new());
         }
-        find(&self.names, name).map(Some).map_err(|error| match cx.role {
+        find(&self.names, owner, name).map_err(|error| match cx.role {
             _ if self.pooled => Error::shared(error),
             Role::Guest => Error::private(error, "it lacks a column that the job names"),
             Role::Host(_) if cx.observer.shares_names() => Error::shared(error),
@@ -159,11 +159,24 @@ impl Columns {
     }
 }
 
-/// The place of a name, or of the only one that differs just in case.
-fn find(names: &[String], name: &str) -> std::result::Result<usize, String> {
+/// The party whose column a job file names.
+fn owner<'a>(job: &'a Job, name: &str) -> &'a str {
+    let of = |host: &&String| name.strip_prefix(*host).is_some_and(|rest| rest.starts_with('.'));
+    job.hosts.iter().find(of).unwrap_or(&job.guest)
+}
+
+/// The place of a name among a party's, or of the only one that differs just in case. `PARTY.*` is all
+/// of them, and `PARTY.#3` the third.
+fn find(names: &[String], party: &str, name: &str) -> std::result::Result<Vec<usize>, String> {
     let mut alike = (0..names.len()).filter(|&at| names[at].to_lowercase() == name.to_lowercase());
     let found = names.iter().position(|other| other == name);
     let found = found.or_else(|| alike.next().filter(|_| alike.next().is_none()));
+    let pattern = name.strip_prefix(party).and_then(|rest| rest.strip_prefix('.'));
+    if found.is_none() && pattern == Some("*") {
+        return Ok((0..names.len()).collect());
+    }
+    let numbered = || pattern?.strip_prefix('#')?.parse::<usize>().ok()?.checked_sub(1);
+    let found = found.or_else(|| numbered().filter(|&at| at < names.len())).map(|at| vec![at]);
     found.ok_or_else(|| job::unknown("column", name, names.iter().map(String::as_str)))
 }
 

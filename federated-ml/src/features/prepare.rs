@@ -15,8 +15,8 @@ use crate::frame::Frame;
 use crate::job::{Reveals, Who};
 use crate::step::{Definition, Done, Needs, Shape, Step, restore_sound};
 
-/// Describes each column's training rows, as pandas does. Each party gets the figures of its own
-/// columns. Across sites there are no quartiles, lowest or highest.
+/// Describes each column's training rows, as pandas does, and skewness and kurtosis as SciPy does. Each
+/// party gets the figures of its own columns. Across sites there are only counts, means and deviations.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Statistics {
@@ -58,6 +58,10 @@ pub(crate) struct Scale {
     /// `standard` gives mean 0 and standard deviation 1. `min-max` gives the training rows the range
     /// from 0 to 1, and does not work across sites.
     method: Scaling,
+    /// With `min-max`, another range than `[0, 1]`.
+    range: Option<[f64; 2]>,
+    /// With `min-max`, whether a number outside the training rows' range becomes the nearer end of it.
+    clip: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -91,6 +95,9 @@ trait Preparing {
     const CHANGES: bool = true;
 
     fn columns(&self) -> Option<&[String]>;
+
+    /// Notes the settings that do not go together.
+    fn check(&self, _problems: &mut Vec<String>) {}
 
     /// A setting that needs more than sums give, if it has one.
     fn needs_order(&self) -> Option<&'static str> {
@@ -132,6 +139,10 @@ impl Preparing for Statistics {
                 .iter()
                 .zip(summary.quartiles.iter().flatten())
                 .for_each(|(name, x)| entry[name] = json!(x));
+            if summary.quartiles.is_some_and(|all| all[0] < all[4]) {
+                let [third, fourth] = summary.moments;
+                (entry["skewness"], entry["kurtosis"]) = (third.into(), (fourth - 3.0).into());
+            }
         }
         Some(vec![Map::Keep])
     }
@@ -173,6 +184,15 @@ impl Preparing for Scale {
         (self.method == Scaling::MinMax).then_some("`min-max`")
     }
 
+    fn check(&self, problems: &mut Vec<String>) {
+        if self.method != Scaling::MinMax && (self.range.is_some() || self.clip) {
+            problems.push("`range` and `clip` are for `method: min-max`".into());
+        }
+        if self.range.is_some_and(|[low, high]| !(high - low).is_normal() || high < low) {
+            problems.push("`range`: give a lower number and a higher one".into());
+        }
+    }
+
     fn fit(&self, kind: &Kind, summary: &Summary, entry: &mut Value) -> Option<Vec<Map>> {
         if *kind != Kind::Number {
             return None;
@@ -183,8 +203,11 @@ impl Preparing for Scale {
         };
         // Less than this is what rounding leaves of a constant.
         let spread = if spread > 1e-13 * centre.abs() { spread } else { 1.0 };
+        let [low, high] = self.range.unwrap_or([0.0, 1.0]);
+        let spread = spread / (high - low);
+        let centre = centre - low * spread;
         (entry["centre"], entry["spread"]) = (centre.into(), spread.into());
-        Some(vec![Map::Scale { centre, spread }])
+        Some(vec![Map::Scale { centre, spread, within: self.clip.then_some([low, high]) }])
     }
 }
 
@@ -243,7 +266,8 @@ macro_rules! preparing_step {
         impl Definition for $step {
             const NAME: &'static str = $name;
 
-            fn plan(&self, input: Shape, _: &mut Vec<String>) -> Shape {
+            fn plan(&self, input: Shape, problems: &mut Vec<String>) -> Shape {
+                Preparing::check(self, problems);
                 if Self::CHANGES { changed(input) } else { input }
             }
 

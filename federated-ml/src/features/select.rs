@@ -8,9 +8,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::rules::{Figure, Rule};
 use super::summary::summarise;
 use super::transform::{Map, Transform};
-use super::{Columns, Findings, NAMES_REVEAL, changed, check_names, find};
+use super::{Columns, Findings, NAMES_REVEAL, changed, check_names, find, owner};
 use crate::Job;
 use crate::context::{Context, Role};
 use crate::error::{Error, Result};
@@ -47,13 +48,21 @@ pub(crate) struct Select {
     /// information value, and then in order. It needs `correlation` before it.
     #[schemars(range(min = 0, max = 1))]
     max_correlation: Option<f64>,
+    /// More tests, such as `{by: iv, highest: 10}`. `by` is `iv`, `count`, `missing_share`, `mean`, `std`,
+    /// `min`, `median` or `max`. `min` and `max` limit that figure. `highest` and `lowest` pass so many of
+    /// each party's columns, or below 1, that share. `party` tests one party's alone.
+    rules: Vec<Rule>,
+    /// The only columns that are tested. By default all.
+    among: Option<Vec<String>>,
+    /// Whether a party whose columns all fail still keeps one: the first with the highest information value.
+    keep_one: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Offered {
     names: Vec<String>,
-    /// For each column, whether it fails `max_missing`, and `min_variance`.
-    fails: Vec<[bool; 2]>,
+    /// For each column, whether it fails `max_missing`, `min_variance`, and a rule that needs no label.
+    fails: Vec<[bool; 3]>,
     /// The column of each of the party's splits, by tree and node.
     splits: Vec<usize>,
 }
@@ -65,19 +74,26 @@ message!(Selected: Guest => Host);
 
 struct Candidate {
     name: String,
-    fails: [bool; 2],
+    party: String,
+    fails: [bool; 3],
     gain: f64,
 }
 
 impl Select {
     /// Returns this party's columns, and the gain of each split of each party, as far as it knows them.
     fn offer(&self, cx: &Context, columns: &Columns) -> Result<(Offered, Vec<Vec<f64>>)> {
-        let mut fails = vec![[false; 2]; columns.names.len()];
-        if self.max_missing.or(self.min_variance).is_some() {
-            for (column, summary) in summarise(cx, columns)?.iter().enumerate() {
+        let mut fails = vec![[false; 3]; columns.names.len()];
+        let rules = Vec::from_iter(self.rules.iter().filter(|rule| rule.by != Figure::Iv));
+        if self.max_missing.or(self.min_variance).is_some() || !rules.is_empty() {
+            let summaries = summarise(cx, columns)?;
+            for (column, summary) in summaries.iter().enumerate() {
                 let flat = |least| !columns.is_categorical(column) && summary.variance <= least;
                 let gappy = self.max_missing.is_some_and(|most| summary.missing_share() > most);
-                fails[column] = [gappy, self.min_variance.is_some_and(flat)];
+                fails[column] = [gappy, self.min_variance.is_some_and(flat), false];
+            }
+            for rule in rules {
+                let figures = summaries.iter().map(|summary| rule.by.of(summary)).collect();
+                rule.fails(cx.session.me(), figures).iter().for_each(|&at| fails[at][2] = true);
             }
         }
         let (mut splits, mut gains) = (Vec::new(), vec![Vec::new(); 1 + cx.job.hosts.len()]);
@@ -102,19 +118,42 @@ impl Select {
     }
 
     /// Why each column is dropped, if it is.
-    fn decide(&self, all: &[Candidate], findings: &Findings) -> Result<Vec<Option<String>>> {
+    fn decide(
+        &self,
+        job: &Job,
+        all: &[Candidate],
+        findings: &Findings,
+    ) -> Result<Vec<Option<String>>> {
         let names = Vec::from_iter(all.iter().map(|column| column.name.clone()));
-        let places = |list: &[String]| {
-            let found = list
-                .iter()
-                .map(|name| find(&names, name))
-                .collect::<std::result::Result<Vec<_>, _>>();
-            found.map_err(|error| Error::private(error, "no party has a column that the job names"))
+        let of = |party: &str| {
+            let first = all.iter().position(|column| column.party == party).unwrap_or(0);
+            first..first + all.iter().filter(|column| column.party == party).count()
         };
-        let (keep, drop) = (places(&self.keep)?, places(&self.drop)?);
+        let places = |list: &[String]| {
+            let mut places = Vec::new();
+            for name in list {
+                let (party, span) = (owner(job, name), of(owner(job, name)));
+                let found = find(&names[span.clone()], party, name).map_err(|error| {
+                    Error::private(error, "no party has a column that the job names")
+                })?;
+                places.extend(found.iter().map(|at| span.start + at));
+            }
+            Result::Ok(places)
+        };
+        let (mut keep, drop) = (places(&self.keep)?, places(&self.drop)?);
+        if let Some(among) = self.among.as_deref().map(places).transpose()? {
+            keep.extend((0..all.len()).filter(|at| !among.contains(at)));
+        }
         let only = self.columns.as_deref().map(places).transpose()?;
         let (iv, total) =
             (|at: usize| findings.ivs.get(&names[at]), all.iter().map(|it| it.gain).sum::<f64>());
+        let mut weak = Vec::new();
+        for rule in self.rules.iter().filter(|rule| rule.by == Figure::Iv) {
+            for party in job.holders() {
+                let fails = rule.fails(party, of(party).map(|at| iv(at).copied()).collect());
+                weak.extend(fails.iter().map(|at| of(party).start + at));
+            }
+        }
         let why = |(at, column): (usize, &Candidate)| {
             let tests = [
                 (
@@ -123,9 +162,11 @@ impl Select {
                 ),
                 ("missing values", column.fails[0]),
                 ("variance", column.fails[1]),
+                ("a rule", column.fails[2]),
                 (
                     "information value",
-                    self.min_iv.zip(iv(at)).is_some_and(|(least, &iv)| iv < least),
+                    self.min_iv.zip(iv(at)).is_some_and(|(least, &iv)| iv < least)
+                        || weak.contains(&at),
                 ),
                 (
                     "importance",
@@ -152,6 +193,14 @@ impl Select {
                     }
                     _ => kept.push((at, place)),
                 }
+            }
+        }
+        for span in job.holders().map(of).filter(|_| self.keep_one) {
+            if dropped[span.clone()].iter().all(Option::is_some) {
+                let unnamed = span.rev().filter(|&at| dropped[at].as_deref() != Some("name"));
+                let worth = |at: &usize| *iv(*at).unwrap_or(&0.0);
+                let best = unnamed.max_by(|a, b| worth(a).total_cmp(&worth(b)));
+                best.into_iter().for_each(|at| dropped[at] = None);
             }
         }
         if dropped.iter().all(Option::is_some) {
@@ -181,17 +230,20 @@ impl Select {
             offers.push(offer);
         }
         let (mut all, mut sizes) = (Vec::new(), Vec::new());
-        for (Offered { names, fails, splits }, gains) in offers.into_iter().zip(gains) {
+        for ((Offered { names, fails, splits }, gains), party) in
+            offers.into_iter().zip(gains).zip(cx.job.holders())
+        {
             let first = all.len();
             sizes.push(names.len());
             all.extend(names.into_iter().zip(fails).map(|(name, fails)| Candidate {
                 name,
+                party: party.into(),
                 fails,
                 gain: 0.0,
             }));
             splits.iter().zip(gains).for_each(|(column, gain)| all[first + column].gain += gain);
         }
-        let dropped = self.decide(&all, findings)?;
+        let dropped = self.decide(cx.job, &all, findings)?;
         let mut kept =
             super::cuts::by_column(&Vec::from_iter(dropped.iter().map(Option::is_none)), &sizes);
         hosts
@@ -246,6 +298,9 @@ impl Definition for Select {
         problems.extend(
             tests.iter().filter(|test| test.1.is_some() && !test.2).map(|test| test.0.into()),
         );
+        if !input.ivs && self.rules.iter().any(|rule| rule.by == Figure::Iv) {
+            problems.push("a rule by `iv` needs `binning` before it".into());
+        }
         if let Some(name) = self.keep.iter().find(|name| self.drop.contains(name)) {
             problems.push(format!("{name:?} is in both `keep` and `drop`"));
         }
@@ -253,7 +308,12 @@ impl Definition for Select {
     }
 
     fn needs(&self, job: &Job, input: Shape, problems: &mut Vec<String>) -> Needs {
-        super::needs(job, input, problems)
+        self.rules.iter().for_each(|rule| rule.check(job, problems));
+        let needs = super::needs(job, input, problems);
+        if needs.smallest_sum.is_some() && !self.rules.is_empty() {
+            problems.push("`rules` do not work across sites".into());
+        }
+        needs
     }
 
     fn restore(fitted: &Value) -> serde_json::Result<Box<dyn Step>> {

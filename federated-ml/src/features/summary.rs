@@ -15,6 +15,8 @@ pub(super) struct Summary {
     pub mean: f64,
     /// The mean squared distance from the mean.
     pub variance: f64,
+    /// The mean third and fourth powers of the standardised numbers. Like the quartiles, only one party's own.
+    pub moments: [f64; 2],
     /// The lowest number, the quartiles and the highest. Sites have none: sums do not give them.
     pub quartiles: Option<[f64; 5]>,
     /// Across sites, it is known only for categories.
@@ -34,6 +36,7 @@ impl Summary {
                 + 0.0
         };
         let mean = mean_of(&|x| x);
+        let variance = mean_of(&|x| (x - mean) * (x - mean));
         let nth = |mut rank: u64| {
             let holds =
                 |value: &&(f64, u64)| rank.checked_sub(value.1).map(|rest| rank = rest).is_none();
@@ -49,7 +52,8 @@ impl Summary {
             present,
             missing,
             mean,
-            variance: mean_of(&|x| (x - mean) * (x - mean)),
+            variance,
+            moments: [3, 4].map(|power| mean_of(&|x| ((x - mean) / variance.sqrt()).powi(power))),
             quartiles: (present > 0).then(|| std::array::from_fn(quartile)),
             distinct: Some(values.len()),
             mode: values.iter().rev().max_by_key(|value| value.1).map(|value| value.0),

@@ -1,5 +1,7 @@
 //! The steps on columns and rows, as job files use them.
 
+mod choices;
+
 use serde_json::{Value, json};
 
 use crate::Job;

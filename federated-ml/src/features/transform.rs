@@ -43,6 +43,9 @@ pub(crate) enum Map {
     Scale {
         centre: f64,
         spread: f64,
+        /// The range that the result is clipped to.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        within: Option<[f64; 2]>,
     },
     /// 1 for this category, and otherwise 0.
     Is(String),
@@ -63,6 +66,7 @@ pub(crate) enum Op {
     Scale {
         centre: f64,
         spread: f64,
+        within: Option<[f64; 2]>,
     },
     Is(Option<f64>),
     /// `values` has one for each bin, and then one for a missing number.
@@ -83,7 +87,10 @@ impl Op {
         match self {
             Self::Keep => value,
             Self::Fill(fill) => value.or(Some(*fill)),
-            Self::Scale { centre, spread } => value.map(|value| (value - centre) / spread),
+            Self::Scale { centre, spread, within } => {
+                let [low, high] = within.unwrap_or([f64::NEG_INFINITY, f64::INFINITY]);
+                value.map(|value| ((value - centre) / spread).max(low).min(high))
+            }
             Self::Is(code) => Some(f64::from(value.is_some() && value == *code)),
             Self::Edges { edges, values } => {
                 let bin = |value| edges.partition_point(|&edge| edge < value);
@@ -201,7 +208,9 @@ impl Derived {
         let (op, kind, missing) = match &self.map {
             Map::Keep => (Op::Keep, kind.clone(), missing),
             Map::Fill(fill) => (Op::Fill(*fill), Kind::Number, 0),
-            &Map::Scale { centre, spread } => (Op::Scale { centre, spread }, Kind::Number, missing),
+            &Map::Scale { centre, spread, within } => {
+                (Op::Scale { centre, spread, within }, Kind::Number, missing)
+            }
             Map::Is(level) => (Op::Is(table.code(self.column, level)), Kind::Number, 0),
             Map::Values { cuts, values } => (cuts.op(table, self.column, values), Kind::Number, 0),
             Map::Bins(cuts) => {

@@ -68,7 +68,7 @@ impl Learner for Rounds<'_> {
             snapshot: site.snapshot(weights),
             stepper: Stepper::new(optimizer, descent.momentum, weights.len()),
             anchor: weights.clone(),
-            rate: rate * descent.schedule.unwrap_or(Schedule::Linear).share(round, self.rounds),
+            rate: rate * descent.rate_share(Schedule::Linear, round, self.rounds),
             penalties: (descent.l1, descent.l2, params.proximal_mu),
             batch_size: params.batch_size as usize,
             mean_weight: site.own_weight / site.rows.count() as f64,

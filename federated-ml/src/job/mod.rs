@@ -60,6 +60,9 @@ pub struct Job {
     /// The id of a trained model that the job's learner goes on from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) warm_start: Option<String>,
+    /// The steps whose outputs also hold the guest's own labels or columns, for the guest alone.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) full_outputs: Vec<String>,
     /// What to do, in order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) steps: Vec<Map<String, Value>>,

@@ -77,12 +77,23 @@ impl Planned {
 }
 
 pub(crate) fn plan(job: &Job, model: Option<&Model>) -> Result<Vec<Planned>> {
-    if let Some(id) = &job.model {
-        return scoring(model.ok_or_else(|| Error::shared(format!("there is no model {id:?}")))?);
-    }
     let mut problems = Vec::new();
-    let steps = training(job, &mut problems);
+    let steps = if let Some(id) = &job.model {
+        let steps =
+            scoring(model.ok_or_else(|| Error::shared(format!("there is no model {id:?}")))?)?;
+        check_full_outputs(job, &steps, &mut problems);
+        steps
+    } else {
+        training(job, &mut problems)
+    };
     if problems.is_empty() { Ok(steps) } else { Err(Error::shared(problems.join("\n"))) }
+}
+
+fn check_full_outputs(job: &Job, steps: &[Planned], problems: &mut Vec<String>) {
+    let names = || steps.iter().map(|step| step.name.as_str());
+    for name in job.full_outputs.iter().filter(|name| names().all(|known| known != *name)) {
+        problems.push(format!("`full_outputs`: {}", fields::unknown("step", name, names())));
+    }
 }
 
 /// The fitted pipeline, and then its evaluation.
@@ -137,6 +148,9 @@ pub(super) fn training(job: &Job, problems: &mut Vec<String>) -> Vec<Planned> {
         planner.check_warm_start(problems);
     }
     let mut steps = planner.steps;
+    if job.model.is_none() && !planner.broken {
+        check_full_outputs(job, &steps, problems);
+    }
     let evaluated =
         Vec::from_iter(steps.iter().filter(|it| it.uses == Evaluate::NAME).map(|it| it.learnt_at));
     steps.iter_mut().for_each(|step| step.baseline &= evaluated.contains(&step.learnt_at));

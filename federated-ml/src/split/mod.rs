@@ -29,11 +29,22 @@ pub(crate) struct Split {
     validation: f64,
     /// Whether each class is divided in those shares.
     stratified: bool,
+    /// In place of the shares, the rows for `[train, validation, test]`. One of them is `null`, for the rest.
+    rows: Option<[Option<u32>; 3]>,
 }
 
 impl Default for Split {
     fn default() -> Self {
-        Self { test: 0.2, validation: 0.0, stratified: false }
+        Self { test: 0.2, validation: 0.0, stratified: false, rows: None }
+    }
+}
+
+impl Split {
+    /// Those of the validation rows and of the test rows.
+    fn shares(&self, total: usize) -> [f64; 2] {
+        let Some(rows) = self.rows else { return [self.validation, self.test] };
+        let rest = total.saturating_sub(rows.iter().flatten().map(|&count| count as usize).sum());
+        [rows[1], rows[2]].map(|count| count.map_or(rest.max(1) as f64, f64::from) / total as f64)
     }
 }
 
@@ -48,19 +59,25 @@ impl Definition for Split {
         if self.test + self.validation >= 1.0 {
             problems.push("`test` and `validation` together leave no rows to train on".into());
         }
-        Shape { split: true, validation: self.validation > 0.0, scored: false, ..input }
+        if self.rows.is_some_and(|rows| rows.iter().flatten().count() != 2 || rows[0] == Some(0)) {
+            problems
+                .push("`rows`: give two counts and one `null`, and leave rows to train on".into());
+        }
+        let validation = self.rows.map_or(self.validation > 0.0, |rows| rows[1] != Some(0));
+        Shape { split: true, validation, scored: false, ..input }
     }
 }
 
 impl Step for Split {
     fn run(&self, cx: &Context, input: Frame) -> Result<Done> {
         let total = input.rows()?.count() as usize;
+        let shares = self.shares(total);
         // Each class's share is rounded so that the parts' sizes are those of a plain split.
         let (mut seen, mut given) = (0, [0; 2]);
         let mut sizes = |_: &str, rows: usize| {
             seen += rows;
             let mut sizes = vec![rows, 0, 0];
-            for (at, share) in [self.validation, self.test].into_iter().enumerate() {
+            for (at, share) in shares.into_iter().enumerate() {
                 let due = ((share * seen as f64).round() as usize)
                     .max(usize::from(share > 0.0 && seen == total));
                 sizes[at + 1] = (due - given[at]).min(sizes[0]);
@@ -73,10 +90,12 @@ impl Step for Split {
             true => Lots::stratified(cx, &input, |_| Ok(()), sizes)?,
             false => Lots::plain(cx, ordered(&input)?, &sizes("", total))?,
         };
-        if [1.0, self.validation, self.test]
-            .iter()
-            .zip(0..)
-            .any(|(&share, lot)| share > 0.0 && lots.size(lot) == 0)
+        let named: u64 = self.rows.iter().flatten().flatten().map(|&count| u64::from(count)).sum();
+        if named >= total as u64
+            || [1.0, shares[0], shares[1]]
+                .iter()
+                .zip(0..)
+                .any(|(&share, lot)| share > 0.0 && lots.size(lot) == 0)
         {
             return Err(match input.aligned {
                 true => Error::shared(format!("{total} common rows are too few to split")),

@@ -22,6 +22,9 @@ pub(crate) struct Sample {
     /// The share to keep.
     #[schemars(range(min = 0, max = 1))]
     fraction: f64,
+    /// In place of `fraction`, how many rows to keep.
+    #[schemars(range(min = 1))]
+    rows: Option<u32>,
     /// Whether each class keeps that share.
     stratified: bool,
     /// For some classes, another share, such as `{"0": 0.1}`. The hosts see which rows are kept, and so
@@ -31,7 +34,7 @@ pub(crate) struct Sample {
 
 impl Default for Sample {
     fn default() -> Self {
-        Self { fraction: 1.0, stratified: false, fractions: BTreeMap::new() }
+        Self { fraction: 1.0, rows: None, stratified: false, fractions: BTreeMap::new() }
     }
 }
 
@@ -61,6 +64,11 @@ impl Step for Sample {
             vec![kept, rows - kept]
         };
         let before = frame.rows()?.count();
+        let fraction = self.rows.map_or(self.fraction, |rows| f64::from(rows) / before as f64);
+        if fraction > 1.0 {
+            let text = format!("`rows` asks for more than the {before} training rows");
+            return Err(Error::private(text, "it has fewer rows than the sample asks for"));
+        }
         let lots = if self.stratified || !self.fractions.is_empty() {
             // One site may lack a class that others have.
             let whole = frame.aligned || cx.job.hosts.is_empty();
@@ -78,10 +86,10 @@ impl Step for Sample {
                 }
                 None => Ok(()),
             };
-            let share = |class: &str| *self.fractions.get(class).unwrap_or(&self.fraction);
+            let share = |class: &str| *self.fractions.get(class).unwrap_or(&fraction);
             Lots::stratified(cx, &frame, check, |class, rows| sizes(share(class), rows))?
         } else {
-            Lots::plain(cx, ordered(&frame)?, &sizes(self.fraction, before as usize))?
+            Lots::plain(cx, ordered(&frame)?, &sizes(fraction, before as usize))?
         };
         if lots.size(0) == 0 {
             return Err(Error::shared("the sample has no rows: raise `fraction`"));
