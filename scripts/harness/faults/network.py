@@ -61,8 +61,23 @@ def spoilt(cofit: Cofit, work: Path) -> list[str]:
 
 
 def _spoil(message: bytes, ending: bytes, frame: bytes) -> bytes:
-    """A frame starts with its message's name, and ends with its bytes and then a CRC-32."""
-    if message not in frame[:150] or len(frame) < len(ending) + 100:
+    """Overwrite the end of the message's first chunk, which may share its frame with others.
+
+    A chunk has the message's name, its kind and length, and then the count of its own bytes.
+    A frame ends with a CRC-32.
+    """
+    name = bytes([len(message)]) + message
+    if (at := frame.find(name)) < 0:
         return frame
-    body = frame[: -4 - len(ending)] + ending
+    _, at = _varint(frame, at + len(name) + 1)
+    size, at = _varint(frame, at)
+    if size < len(ending):
+        return frame
+    body = frame[: at + size - len(ending)] + ending + frame[at + size : -4]
     return body + zlib.crc32(body).to_bytes(4, "little")
+
+
+def _varint(frame: bytes, start: int) -> tuple[int, int]:
+    """A number in postcard's encoding, and where it ends."""
+    end = next(at for at in range(start, len(frame)) if frame[at] < 0x80) + 1
+    return sum((byte & 0x7F) << 7 * place for place, byte in enumerate(frame[start:end])), end
