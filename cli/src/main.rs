@@ -4,6 +4,7 @@ mod cleanup;
 mod client;
 mod console;
 mod demo;
+mod fate;
 mod files;
 mod local;
 mod outputs;
@@ -89,6 +90,9 @@ enum Command {
     Backup(remote::upkeep::Backup),
     /// Make a party's home from a backup
     Restore(server::Restore),
+    /// Serve another platform's client, on behalf of this party
+    #[command(subcommand)]
+    Gateway(fate::Command),
 }
 
 fn main() -> ExitCode {
@@ -132,6 +136,10 @@ fn run(Cli { home, server, json, command }: Cli) -> Result<Report> {
         Command::Peer(command) => command.run(&client()?),
         Command::Data(command) => command.run(&client()?),
         Command::Grant(command) => command.run(&client()?),
+        Command::Job(remote::job::Command::Convert { file, out }) => {
+            fate::convert(&file, out.as_deref())
+        }
+        Command::Gateway(command) => command.run(client()?, json),
         Command::Job(command) => command.run(&client()?, json),
         Command::Model(command) => command.run(&client()?, json),
         Command::Audit(command) => command.run(&client()?, json),

@@ -70,6 +70,14 @@ pub(crate) enum Command {
     },
     /// Remove a job that has ended, with its log, metrics and outputs; its model stays
     Remove(Id),
+    /// Turn a FATE 2 DAG into a job file; it needs no server
+    Convert {
+        /// The DAG, in YAML or JSON
+        file: PathBuf,
+        /// The job file to write [default: standard output]
+        #[arg(long, value_name = "FILE")]
+        out: Option<PathBuf>,
+    },
 }
 
 #[derive(clap::Args)]
@@ -134,6 +142,7 @@ impl Command {
                 let resumed = act("resume", &id, ("", None), "Resumed")?;
                 if wait { await_end(client, &id) } else { Ok(resumed) }
             }
+            Command::Convert { .. } => unreachable!("it is run without a client"),
             Command::Remove(Id { id }) => {
                 client.delete(&["jobs", &id])?;
                 Ok(Report::new(json!({ "removed": id }), format!("Removed job {id}.")))
