@@ -53,7 +53,7 @@ fn start() -> Result<Fleet> {
     );
     let members = [("guest", "diagnoses"), ("host", "more measurements"), (ARBITER, "no data")];
     let fleet =
-        Fleet::start(&members.map(|(name, data)| (name, data.to_owned())), Resources::default())?;
+        Fleet::start(&members.map(|(name, data)| (name, data.to_owned())), &Resources::default())?;
     for (party, file) in fleet.parties.iter().zip([GUEST, HOST]) {
         party.upload(&ReadOptions::default(), file.to_owned())?;
     }

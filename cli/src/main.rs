@@ -60,7 +60,7 @@ enum Command {
     #[command(subcommand)]
     Local(Box<local::Command>),
     /// Make a party's home: its settings, key, card and operator token
-    Init(server::Init),
+    Init(Box<server::Init>),
     /// Run the party's server
     Serve(server::Serve),
     /// Manage the other parties that this one trusts
@@ -93,6 +93,9 @@ enum Command {
     /// Serve another platform's client, on behalf of this party
     #[command(subcommand)]
     Gateway(fate::Command),
+    /// What a Dask worker starts, to run a party's kernels
+    #[command(hide = true)]
+    DaskWorker,
 }
 
 fn main() -> ExitCode {
@@ -124,7 +127,10 @@ fn run(Cli { home, server, json, command }: Cli) -> Result<Report> {
             Client::new(url, token.trim().into())
         }
     };
-    if !matches!(command, Command::Serve(_) | Command::Init(_) | Command::Restore(_)) {
+    if !matches!(
+        command,
+        Command::Serve(_) | Command::Init(_) | Command::Restore(_) | Command::DaskWorker
+    ) {
         // `demo --ui` has printed its one object by the time that Ctrl-C ends it.
         cleanup::watch_signals(json && !matches!(command, Command::Demo(demo::Demo { ui: true })))?;
     }
@@ -147,6 +153,7 @@ fn run(Cli { home, server, json, command }: Cli) -> Result<Report> {
         Command::Rotate(rotate) => rotate.run(&client()?),
         Command::Backup(backup) => backup.run(&client()?),
         Command::Restore(restore) => restore.run(&home()?),
+        Command::DaskWorker => Ok(computing::serve_dask_worker().map(|()| Report::default())?),
     }
 }
 
@@ -185,6 +192,7 @@ mod tests {
             assert!(page.contains(path), "{path} is not in docs/cli.md");
             command
                 .get_subcommands()
+                .filter(|sub| !sub.is_hide_set())
                 .for_each(|sub| check(sub, &format!("{path} {}", sub.get_name()), page));
         }
         check(&Cli::command(), "cofit", include_str!("../../docs/cli.md"));

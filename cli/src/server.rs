@@ -37,7 +37,7 @@ pub(crate) struct Init {
 }
 
 /// What a party may use of its machine. None of it changes a result.
-#[derive(Default, Clone, Copy, clap::Args)]
+#[derive(Default, Clone, clap::Args)]
 #[command(next_help_heading = "Resources of a party")]
 pub(crate) struct Resources {
     /// Threads for computing [default: one for each core]
@@ -49,14 +49,23 @@ pub(crate) struct Resources {
     /// Megabytes of tables to keep in memory; the rest goes to disk
     #[arg(long, value_name = "N")]
     memory_mb: Option<NonZeroU64>,
+    /// Run the work on the Dask scheduler at this loopback address
+    #[arg(long, value_name = "ADDRESS", value_parser = cluster)]
+    dask: Option<computing::Dask>,
+}
+
+fn cluster(address: &str) -> computing::Result<computing::Dask> {
+    let dask = computing::Dask::new(address);
+    dask.check().map(|()| dask)
 }
 
 impl Resources {
-    pub(crate) fn settings_for(self, name: &str) -> party::Init {
+    pub(crate) fn settings_for(&self, name: &str) -> party::Init {
         let mut init = party::Init::new(name);
         init.threads = self.threads.map(NonZeroUsize::get);
         init.partitions = self.partitions.map(NonZeroUsize::get);
         init.memory_mb = self.memory_mb.map(NonZeroU64::get);
+        init.dask = self.dask.clone();
         init
     }
 }

@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use crate::backend::Part;
 use crate::ops::Done;
-use crate::ops::kernels::{Apply, MapValues};
+use crate::ops::kernels::{Fold, MapValues};
 use crate::registry::Call;
 use crate::stage::{Job, Stage};
 use crate::table::Layout;
 use crate::zip::merge_into;
 use crate::{Block, Column, Engine, Error, Kernel, Reduce, Result, Table, Zip};
+
+/// How many columns are expected where their number is not known.
+const GUESSED_FOR_EACH_THREAD: usize = 16;
 
 impl Engine {
     /// [`Engine::from_columns`] and then [`Table::map_values`], but each column is worked on while
@@ -22,20 +25,22 @@ impl Engine {
     where
         Kn: Kernel<Input = Block<u64, V>, Output: Column>,
     {
-        self.map_each(columns, kernel, |_| Ok(()))
+        self.map_each(columns, GUESSED_FOR_EACH_THREAD * self.settings.threads, kernel, |_| Ok(()))
     }
 
     /// Shows `then` each finished block, in order.
     fn map_each<V: Column, Kn, E: From<Error>>(
         &self,
         columns: impl IntoIterator<Item = Result<V, E>>,
+        expected: usize,
         kernel: Kn,
         mut then: impl FnMut(&Part) -> Result<()>,
     ) -> Result<Table<u64, Kn::Output>, E>
     where
         Kn: Kernel<Input = Block<u64, V>, Output: Column>,
     {
-        let (call, mut stage) = (Call::new(MapValues(kernel))?, Stage::start(self, Vec::new(), 0));
+        let call = Call::new(MapValues(kernel))?;
+        let mut stage = Stage::expecting(self, &call, expected);
         let (mut parts, mut first_row) = (Vec::new(), 0);
         let mut finish = |done: Result<Done<Part>>| {
             done?.blocks.into_iter().try_for_each(|part| {
@@ -71,15 +76,15 @@ impl<A: Column, B: Column> Zip<(Block<u64, A>, Block<u64, B>)> {
         Kn: Reduce<Input = (Block<u64, A>, Block<u64, B>, Block<u64, M::Output>)>,
     {
         let (engine, kernel) = (&self.first.engine, Arc::new(kernel));
-        let call = Call::new(Apply(kernel.clone()))?;
+        let call = Call::new(Fold(kernel.clone()))?;
         let mut jobs = self.first.jobs(call.clone(), &self.others)?.into_iter();
         let uneven = || {
             let blocks = self.first.parts.len();
             Error::Invalid(format!("another number of blocks arrived than the {blocks} expected"))
         };
-        let (mut stage, mut merged) = (Stage::start(engine, Vec::new(), 0), None);
+        let (mut stage, mut merged) = (Stage::expecting(engine, &call, jobs.len()), None);
         let mut merge = |done| merge_into(&mut merged, &*kernel, &call, done);
-        let table = engine.map_each(columns, map, |part| {
+        let table = engine.map_each(columns, jobs.len(), map, |part| {
             let mut job = jobs.next().ok_or_else(uneven)?;
             job.inputs.push(part.clone());
             stage.push(job);

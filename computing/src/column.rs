@@ -217,6 +217,10 @@ pub struct Block<K, V> {
     pub values: V,
 }
 
+/// The output of a kernel that makes several blocks. See [`Engine::unfold`](crate::Engine::unfold).
+#[derive(Serialize, Deserialize)]
+pub struct Blocks<V>(pub Vec<V>);
+
 impl<K: Key, V: Column> Block<K, V> {
     pub(crate) fn select(&self, rows: &[u32]) -> Self {
         Self { keys: Column::take(&self.keys, rows), values: self.values.take(rows) }

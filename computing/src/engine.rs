@@ -5,15 +5,18 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::backend::embedded::Embedded;
-use crate::backend::{Backend, Part};
-use crate::ops::kernels::one_for_each;
+use crate::backend::{Backend, Part, rows_in};
+use crate::ops::kernels::{Unfold, one_for_each};
 use crate::ops::scatter::hash_bucket;
-use crate::payload::{Need, Payload};
-use crate::registry::{Registry, table_name};
+use crate::payload::Payload;
+use crate::registry::{Call, Registry, table_name};
 use crate::shuffle::block_count;
+use crate::stage::{Job, Stage};
 use crate::store::{Store, private_folder, remove_folder, temporary_folder};
 use crate::table::{Layout, Untyped};
-use crate::{BLOCK_ROWS, Block, Cancel, Column, Element, Error, Key, Result, Table};
+use crate::{
+    BLOCK_ROWS, Block, Blocks, Cancel, Column, Element, Error, Kernel, Key, Result, Table,
+};
 
 /// What an engine may use. No result depends on these.
 #[derive(Clone, Debug)]
@@ -112,9 +115,9 @@ impl Engine {
         Self { cancel, ..self.clone() }
     }
 
-    /// The threads that run its tasks.
+    /// The threads of this process that run its tasks: none, on a cluster.
     pub fn threads(&self) -> usize {
-        self.settings.threads
+        if self.backend.is_remote() { 0 } else { self.settings.threads }
     }
 
     /// A table of keyed items, laid out by key.
@@ -182,6 +185,36 @@ impl Engine {
         Ok(self.table(parts, Layout::Hashed, self.settings.partitions).typed())
     }
 
+    /// A table keyed by position, of the blocks that a kernel makes of each item, as of a file.
+    ///
+    /// Each item comes with the number of rows that it gives.
+    pub fn unfold<T: Element, V: Column, Kn>(
+        &self,
+        items: Vec<(T, u64)>,
+        kernel: Kn,
+    ) -> Result<Table<u64, V>>
+    where
+        Kn: Kernel<Input = Block<u64, Vec<T>>, Output = Blocks<V>>,
+    {
+        let (call, mut jobs, mut ends) = (Call::new(Unfold(kernel))?, Vec::new(), Vec::new());
+        for (item, rows) in items {
+            let first_row = ends.last().copied().unwrap_or(0);
+            let inputs = vec![self.put(Block::numbered(first_row, vec![item]))?];
+            jobs.push(Job { call: call.clone(), first_row, inputs });
+            ends.push(first_row + rows);
+        }
+        let (made, mut row) = (Stage::blocks(self, jobs)?, 0);
+        for (parts, end) in made.iter().zip(ends) {
+            row += rows_in(parts);
+            if row != end {
+                return Err(Error::Invalid(
+                    "an item gave another number of rows than stated".into(),
+                ));
+            }
+        }
+        Ok(self.table(made.concat(), Layout::Numbered, self.settings.partitions).typed())
+    }
+
     /// Saves a table durably. It replaces any other of that name wholly or not at all.
     pub fn save<K: Key, V: Column>(&self, name: &str, table: &Table<K, V>) -> Result<()> {
         self.check()?;
@@ -203,9 +236,20 @@ impl Engine {
         if self.cancel.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
     }
 
-    pub(crate) fn collect(&self, part: &Part, need: Need) -> Result<Payload> {
-        self.check()?;
-        self.backend.collect(part, need)
+    /// The blocks in order, fetched as they are asked for.
+    pub(crate) fn collect(
+        &self,
+        parts: Arc<[Part]>,
+    ) -> impl Iterator<Item = Result<Payload>> + Send + use<> {
+        let (engine, mut fetched) = (self.clone(), Vec::new().into_iter());
+        (0..parts.len()).map(move |index| {
+            engine.check()?;
+            if fetched.len() == 0 {
+                fetched =
+                    engine.backend.collect(&parts[index..], Some(&engine.cancel))?.into_iter();
+            }
+            fetched.next().ok_or_else(|| Error::Invalid("the back end lost a block".into()))
+        })
     }
 
     pub(crate) fn put(&self, block: impl Into<Payload>) -> Result<Part> {

@@ -54,6 +54,9 @@ pub enum Error {
     /// The index of saved tables failed.
     #[error("the catalogue of tables failed: {0}")]
     Catalogue(String),
+    /// The cluster cannot be reached, or cannot do the work.
+    #[error("Dask: {0}")]
+    Cluster(String),
 }
 
 impl Error {

@@ -19,6 +19,10 @@ pub trait Kernel: Data {
 
 /// A kernel whose outputs can be merged into one.
 pub trait Reduce: Kernel {
+    /// Whether merging gives the same however it is bracketed, as for integers but not for floats.
+    /// A cluster's workers then merge the outputs of neighbouring blocks themselves.
+    const ASSOCIATIVE: bool = false;
+
     /// Merges the result of some blocks with that of the blocks that follow them.
     fn merge(&self, left: Self::Output, right: Self::Output) -> Result<Self::Output>;
 }

@@ -28,6 +28,7 @@
 mod arriving;
 mod backend;
 mod cancel;
+mod cluster;
 mod column;
 mod engine;
 mod error;
@@ -48,7 +49,8 @@ mod tests;
 mod zip;
 
 pub use cancel::Cancel;
-pub use column::{BLOCK_ROWS, Block, Column, Data, Element};
+pub use cluster::{Dask, serve_dask_worker};
+pub use column::{BLOCK_ROWS, Block, Blocks, Column, Data, Element};
 pub use engine::{Engine, Settings};
 pub use error::{Error, Result};
 pub use kernel::{Input, Inputs, Kernel, Reduce, Task};

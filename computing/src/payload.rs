@@ -15,17 +15,19 @@ pub(crate) struct Size {
 }
 
 /// How much of a block a reader needs.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Need {
     Keys,
     All,
 }
 
 /// Keys and values are encoded apart, so that keys can be read alone.
-#[derive(PartialEq)]
+#[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct Encoded {
     pub(crate) size: Size,
+    #[serde(with = "serde_bytes")]
     pub(crate) keys: Vec<u8>,
+    #[serde(with = "serde_bytes")]
     pub(crate) values: Vec<u8>,
 }
 

@@ -7,10 +7,10 @@ use std::sync::{Arc, LazyLock};
 
 use crate::column::decode;
 use crate::ops::Op;
-use crate::ops::kernels::{Apply, Emit, MapBlocks, MapValues, Renumber};
+use crate::ops::kernels::{Apply, Emit, Fold, MapBlocks, MapValues, Renumber, Unfold};
 use crate::ops::rows::{Concat, Keys, Select};
 use crate::ops::scatter::Scatter;
-use crate::{Block, Column, Data, Error, Kernel, Key, Result};
+use crate::{Block, Blocks, Column, Data, Error, Kernel, Key, Reduce, Result};
 
 /// Gives a concrete kernel type its stable name: `register!(Double, "demo.double");`
 ///
@@ -22,7 +22,7 @@ macro_rules! register {
             #[allow(unused_imports)]
             use $crate::private::Otherwise as _;
             let probe = $crate::private::Probe::<$kernel>::NEW;
-            probe.any().and(probe.column()).and(probe.block())
+            probe.any().and(probe.column()).and(probe.block()).and(probe.blocks()).and(probe.fold())
         });
     };
 }
@@ -131,6 +131,20 @@ impl<Kn: Kernel<Output = Block<K, V>>, K: Key, V: Column> Probe<Kn> {
     }
 }
 
+impl<Kn: Kernel<Output = Blocks<V>>, V: Column> Probe<Kn> {
+    /// What a kernel that makes several blocks can do.
+    pub fn blocks(&self) -> Operations {
+        Operations::default().with::<Unfold<Kn>>("unfold")
+    }
+}
+
+impl<Kn: Reduce> Probe<Kn> {
+    /// What a kernel whose outputs merge can do.
+    pub fn fold(&self) -> Operations {
+        Operations::default().with::<Fold<Kn>>("reduce")
+    }
+}
+
 /// What [`Probe`] finds for other output types.
 pub trait Otherwise {
     /// Nothing.
@@ -140,6 +154,16 @@ pub trait Otherwise {
 
     /// Nothing.
     fn block(&self) -> Operations {
+        Operations::default()
+    }
+
+    /// Nothing.
+    fn blocks(&self) -> Operations {
+        Operations::default()
+    }
+
+    /// Nothing.
+    fn fold(&self) -> Operations {
         Operations::default()
     }
 }
@@ -178,7 +202,6 @@ impl Registry {
     }
 
     /// The operation that a worker is asked to run.
-    #[cfg_attr(not(any(test, feature = "testing")), allow(dead_code))]
     pub(crate) fn find(&self, name: &str, parameters: &[u8]) -> Result<Box<dyn Op>> {
         let unknown = || Error::Registry(format!("no task is registered as {name:?}"));
         self.decoders.get(name).ok_or_else(unknown)?(parameters)

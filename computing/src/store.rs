@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use crate::column::{decode, encode};
-use crate::payload::Need;
 use crate::segment::{self, FORMAT, Span};
 use crate::table::{Layout, Untyped};
 use crate::{Engine, Error, Result};
@@ -96,7 +95,7 @@ impl Store {
         let each = table.parts.len().div_ceil(table.partitions.min(MOST_SEGMENTS)).max(1);
         let mut segments = Vec::new();
         for (index, parts) in table.parts.chunks(each).enumerate() {
-            let blocks = parts.iter().map(|part| table.engine.collect(part, Need::All)?.encoded());
+            let blocks = table.engine.collect(parts.into()).map(|block| block?.encoded());
             segments.push(segment::write(&segment_path(folder.path(), index), blocks)?);
         }
         for path in [folder.path(), &self.tables] {

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use crate::backend::{Part, bytes_in, rows_in};
 use crate::ops::rows::{Choice, Keys, Select};
 use crate::ops::scatter::{Route, Step};
-use crate::payload::Need;
 use crate::registry::{Call, table_name};
 use crate::shuffle::block_count;
 use crate::stage::{Job, Stage};
@@ -113,8 +112,7 @@ impl<K: Key, V: Column> Table<K, V> {
 
     /// The blocks in order, each fetched as it is asked for.
     pub fn blocks(&self) -> impl Iterator<Item = Result<Arc<Block<K, V>>>> + Send + use<K, V> {
-        let Untyped { engine, parts, .. } = self.inner.clone();
-        (0..parts.len()).map(move |index| engine.collect(&parts[index], Need::All)?.block())
+        self.engine().collect(self.inner.parts.clone()).map(|block| block?.block())
     }
 
     /// All keys in order. No value is read.

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use crate::backend::Part;
-use crate::ops::kernels::{Apply, Emit, MapBlocks, MapValues, Renumber};
+use crate::ops::kernels::{Apply, Emit, Fold, MapBlocks, MapValues, Renumber};
 use crate::ops::rows::Choice;
 use crate::ops::{Done, guarded};
 use crate::registry::{Call, table_name};
@@ -86,7 +86,7 @@ impl<I: Inputs> Zip<I> {
     pub fn reduce<Kn: Reduce<Input = I>>(&self, kernel: Kn) -> Result<Option<Kn::Output>> {
         self.first.engine.check()?;
         let kernel = Arc::new(kernel);
-        let call = Call::new(Apply(kernel.clone()))?;
+        let call = Call::new(Fold(kernel.clone()))?;
         let mut merged = None;
         self.start(call.clone())?
             .try_for_each(|done| merge_into(&mut merged, &*kernel, &call, done))?;

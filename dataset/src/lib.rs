@@ -22,6 +22,6 @@ pub use id::map_id;
 pub use matrix::{Matrix, SortedColumns};
 pub use options::{Absent, Format, ReadOptions};
 pub use output::{Cells, Output, Values};
-pub use read::{Header, cell, header, read};
+pub use read::{Folder, Header, cell, header, read};
 pub use rows::{Dataset, Rows};
 pub use schema::{Field, Kind, Label, Schema, Sparse};

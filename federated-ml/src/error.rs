@@ -34,6 +34,8 @@ pub enum Setback {
     PeerSilent,
     /// This party could not use its disk.
     Storage,
+    /// This party could not use its cluster.
+    Cluster,
 }
 
 impl Error {
@@ -66,6 +68,8 @@ impl Error {
         match self.kind {
             Kind::Private(public) => format!("{public} (its own operator sees the details)"),
             Kind::Setback(Setback::Storage) => "it could not use its disk".to_owned(),
+            // Peers are not to know that there is one.
+            Kind::Setback(Setback::Cluster) => Self::opaque("").public(),
             _ => self.text.clone(),
         }
     }
@@ -104,6 +108,9 @@ impl From<computing::Error> for Error {
         match error {
             computing::Error::Cancelled => Self { text: error.to_string(), kind: Kind::Cancelled },
             computing::Error::DiskFull(_) | computing::Error::Io { .. } => Self::storage(error),
+            computing::Error::Cluster(_) => {
+                Self { text: error.to_string(), kind: Kind::Setback(Setback::Cluster) }
+            }
             _ => Self::opaque(error.to_string()),
         }
     }

@@ -10,6 +10,8 @@ use crate::error::{Error, Result};
 use crate::files;
 
 const MIB: u64 = 1 << 20;
+/// Blocks only pass through a party that has a cluster.
+const MEMORY_MB_WITH_DASK: u64 = 64;
 const DAY: u64 = 24 * 60 * 60;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -41,6 +43,8 @@ pub(crate) struct Config {
     pub predict_timeout_ms: u64,
     pub keep_jobs_days: Option<u32>,
     pub proxy: Option<String>,
+    pub shared_storage: Option<PathBuf>,
+    pub dask: Option<computing::Dask>,
 }
 
 impl Config {
@@ -115,6 +119,10 @@ impl Config {
                 return Err(Error::invalid(format!("`{key}` must be from 1 to {most}")));
             }
         }
+        if self.shared_storage.as_ref().is_some_and(|folder| folder.is_relative()) {
+            return Err(Error::invalid("`shared_storage` must be a full path, as workers see it"));
+        }
+        self.dask.iter().try_for_each(computing::Dask::check).map_err(Error::invalid)?;
         self.network().map(drop)
     }
 
@@ -136,10 +144,11 @@ impl Config {
 
     pub(crate) fn engine(&self) -> computing::Settings {
         let default = computing::Settings::default();
+        let memory = self.memory_mb.or(self.dask.as_ref().map(|_| MEMORY_MB_WITH_DASK));
         computing::Settings {
             threads: self.threads.unwrap_or(default.threads),
             partitions: self.partitions.unwrap_or(default.partitions),
-            memory_bytes: self.memory_mb.map_or(default.memory_bytes, |mb| mb * MIB),
+            memory_bytes: memory.map_or(default.memory_bytes, |mb| mb * MIB),
         }
     }
 

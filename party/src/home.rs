@@ -63,6 +63,8 @@ pub struct Init {
     pub partitions: Option<usize>,
     /// The memory for tables in MiB, if not the default.
     pub memory_mb: Option<u64>,
+    /// The cluster that runs the party's jobs, if it has one.
+    pub dask: Option<computing::Dask>,
 }
 
 impl Init {
@@ -78,6 +80,7 @@ impl Init {
             threads: None,
             partitions: None,
             memory_mb: None,
+            dask: None,
         }
     }
 }
@@ -135,6 +138,8 @@ pub fn init(home: &Path, init: &Init) -> Result<String> {
         predict_timeout_ms: Config::default_predict_timeout_ms(),
         keep_jobs_days: None,
         proxy: None,
+        shared_storage: None,
+        dask: init.dask.clone(),
     };
     config.check()?;
     let url = config.url(config.listen);

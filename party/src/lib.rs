@@ -23,6 +23,7 @@ mod protocol;
 mod rest;
 mod rotation;
 mod server;
+mod shared;
 mod store;
 mod tables;
 #[cfg(test)]

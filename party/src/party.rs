@@ -169,6 +169,14 @@ impl Party {
         self.log_questions();
     }
 
+    /// The engine on this party's cluster, or as it is if there is none.
+    pub(crate) fn on_cluster(&self, engine: Engine) -> computing::Result<Engine> {
+        match self.config.dask.clone() {
+            Some(dask) => engine.on_dask(&dask.relative_to(&self.home.path(""))),
+            None => Ok(engine),
+        }
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.config.name
     }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use computing::Engine;
 use dataset::{Dataset, ReadOptions, Schema};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,7 @@ use ulid::Ulid;
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::party::{Party, State};
+use crate::shared::InPlace;
 use crate::store::Record;
 
 const LONGEST_NAME: usize = 128;
@@ -38,6 +40,25 @@ impl Record for TableRecord {
 
     fn key(&self) -> String {
         self.current.name.clone()
+    }
+}
+
+/// What a version's file holds.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Description {
+    #[serde(flatten)]
+    pub schema: Schema,
+    /// Where the rows are, unless the engine has saved them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_place: Option<InPlace>,
+}
+
+pub(crate) fn reading_error(error: dataset::Error) -> Error {
+    match error {
+        dataset::Error::Io(_) | dataset::Error::Computing(_) => {
+            Error::internal(format!("cannot store the table: {error}"))
+        }
+        _ => Error::invalid(error),
     }
 }
 
@@ -80,27 +101,33 @@ impl Party {
         file: &Path,
         options: &ReadOptions,
     ) -> Result<(TableRecord, Schema)> {
-        let dataset = dataset::read(&self.engine, file, options).map_err(|error| match error {
-            dataset::Error::Io(_) | dataset::Error::Computing(_) => {
-                Error::internal(format!("cannot store the table: {error}"))
-            }
-            _ => Error::invalid(error),
-        })?;
+        let Dataset { schema, rows } =
+            dataset::read(&self.engine, file, options).map_err(reading_error)?;
+        let save =
+            |storage: Ulid| self.engine.save(&storage.to_string(), &rows).cannot("store the table");
+        self.add_version(name, Description { schema, in_place: None }, save)
+    }
+
+    /// `keep` puts the rows where they stay.
+    pub(crate) fn add_version(
+        &self,
+        name: &str,
+        description: Description,
+        keep: impl FnOnce(Ulid) -> Result<()>,
+    ) -> Result<(TableRecord, Schema)> {
         let storage = Ulid::generate();
-        let stored = self.store_table(name, storage, &dataset);
+        // The description is written first and removed last, so it marks rows that a crash left.
+        let stored = files::save(&self.home.schema(storage), &description)
+            .and_then(|()| keep(storage))
+            .and_then(|()| self.list_version(name, storage, &description.schema));
         if stored.is_err() {
             self.release_table(&self.state(), storage);
         }
         self.refresh_online();
-        Ok((stored?, dataset.schema))
+        Ok((stored?, description.schema))
     }
 
-    fn store_table(&self, name: &str, storage: Ulid, dataset: &Dataset) -> Result<TableRecord> {
-        let Dataset { schema, rows } = dataset;
-        // The schema is written first and removed last, so it marks rows that a crash left.
-        files::save(&self.home.schema(storage), schema)?;
-        self.engine.save(&storage.to_string(), rows).cannot("store the table")?;
-
+    fn list_version(&self, name: &str, storage: Ulid, schema: &Schema) -> Result<TableRecord> {
         let mut state = self.state();
         let old = state.tables.get(name).map(|table| table.current.clone());
         let version = old.as_ref().map_or(1, |old| old.version + 1);
@@ -148,11 +175,26 @@ impl Party {
         files::load(&self.home.schema(table.storage))
     }
 
+    /// A version's rows on `engine`. The inner error is that of the engine.
+    pub(crate) fn dataset(
+        &self,
+        engine: &Engine,
+        table: &TableVersion,
+    ) -> Result<computing::Result<Dataset>> {
+        let Description { schema, in_place } = files::load(&self.home.schema(table.storage))?;
+        let rows = match in_place {
+            None => Ok(engine.load(&table.storage.to_string()).cannot("read the table")?),
+            Some(rows) => rows.files.rows(engine, &self.folder_of(&rows, table.storage)?, &schema),
+        };
+        Ok(rows.map(|rows| Dataset { schema, rows }))
+    }
+
     /// Frees a version, unless it is the current one or a job that may still run was checked against it.
     pub(crate) fn release_table(&self, state: &State, storage: Ulid) {
         if state.needs_table(storage) {
             return;
         }
+        self.discard_handed_over(storage);
         match self.engine.delete(&storage.to_string()) {
             Ok(()) => files::discard(&self.home.schema(storage)),
             Err(error) => tracing::warn!("cannot free an old version of a table: {error}"),

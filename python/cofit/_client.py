@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from cofit import _cells, _frames, _online
+from cofit import _cells, _dask, _frames, _online
 from cofit._address import Address, StrPath
 from cofit._job import Job
 from cofit._rest import Rest, to_json
@@ -16,7 +16,7 @@ from cofit._rest import Rest, to_json
 
 class _Upload(NamedTuple):
     version: int
-    ids: pd.Index
+    ids: pd.Index | None
     classes: _frames.Classes | None
 
 
@@ -79,26 +79,38 @@ class Client:
         `id` names one column or level of the index, or a list of them. The default is the column
         `id`, or else the index. `label` is `y` by default, if there is one, and `""` means none.
         Text, booleans and categoricals are categories. What the party notes becomes warnings.
+        A Dask DataFrame is not collected: it is written to the party's shared storage.
         """
+        if _dask.holds(frame):
+            self._upload_partitions(name, _dask.as_frame(frame), id, label, weight)
+            return
         ids, frame = _frames.split_ids(frame, id)
         _frames.check_ids(ids)
-        if label is None and "y" in list(frame.columns) and weight != "y":
-            label = "y"
-        labels, frame = _take(frame, None if label == "" else label, "label")
-        weights, frame = _take(frame, weight, "weight")
+        labels, weights, frame = _label_and_weight(frame, label, weight)
         table = _frames.encode(
             ids,
             _frames.features(frame),
-            None if labels is None else (str(label), _cells.label(labels)),
-            None if weights is None else (str(weight), _cells.feature(weights)),
+            None if labels is None else (str(labels.name), _cells.label(labels)),
+            None if weights is None else (str(weights.name), _cells.feature(weights)),
         )
         self._store(name, table, ids, None if labels is None else _frames.Classes(labels))
 
+    def _upload_partitions(
+        self, name: str, frame: Any, id: _frames.IdColumns, label: Hashable, weight: Hashable
+    ) -> None:
+        _frames.check_ids(_frames.split_ids(frame._meta, id)[0])
+        labels, weights, frame = _label_and_weight(frame, label, weight)
+        classes = None if labels is None else _frames.Classes(_dask.classes(labels))
+        plan = _dask.Plan(id, numbered=False)
+        with _dask.written(self._rest, frame, plan, labels, weights) as (table, _):
+            self._store(name, table, None, classes)
+
     def _store(
-        self, name: str, table: _frames.Table, ids: pd.Index, classes: _frames.Classes | None
+        self, name: str, table: _frames.Table, ids: pd.Index | None, classes: _frames.Classes | None
     ) -> None:
         stored = self._rest.json("PUT", ("tables", name), table.options, table.parquet)
-        self._uploads[name] = _Upload(stored["version"], ids.copy(deep=True), classes)
+        copy = None if ids is None else ids.copy(deep=True)
+        self._uploads[name] = _Upload(stored["version"], copy, classes)
         for note in stored["notes"]:
             warnings.warn(f"{self.name}: {note}", stacklevel=3)
 
@@ -174,6 +186,14 @@ class Client:
 
 def name_of(party: str | Client) -> str:
     return party.name if isinstance(party, Client) else party
+
+
+def _label_and_weight(frame: Any, label: Hashable, weight: Hashable) -> tuple[Any, Any, Any]:
+    """The two columns, where there are any, and the rest of the frame."""
+    if label is None and "y" in list(frame.columns) and weight != "y":
+        label = "y"
+    labels, frame = _take(frame, None if label == "" else label, "label")
+    return labels, *_take(frame, weight, "weight")
 
 
 def _take(

@@ -1,6 +1,7 @@
 """What all estimators share: `fit` is a training job, and `predict` a scoring job."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, ClassVar, TypeAlias
 
@@ -11,12 +12,14 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from cofit import _cells, _frames, _running
+from cofit import _cells, _dask, _frames, _running
 from cofit._client import Client, name_of
 from cofit._parameters import OF_THE_JOB, WithArbiter
 
 Rows: TypeAlias = pd.DataFrame | ArrayLike
 Step = dict[str, Any]
+# A table, its ids unless they stay with Dask, and the kinds of its columns.
+_Encoded: TypeAlias = tuple[_frames.Table, pd.Index | None, dict[str, _cells.Kind]]
 
 
 @dataclass(repr=False, eq=False)
@@ -46,14 +49,6 @@ class Estimator(BaseEstimator):
         **settings: object,
     ) -> None:
         party, hosts = self._parties()
-        ids, frame = self._split(X)
-        label = weight = None
-        if labels is not None:
-            label = ("y", _cells.label(_of_length(labels, len(ids))))
-        if sample_weight is not None:
-            weights = as_column(sample_weight, "sample_weight").astype(np.float64)
-            weight = ("sample_weight", _cells.feature(_of_length(weights, len(ids))))
-        columns = _frames.features(frame)
         arbiter = self.arbiter if isinstance(self, WithArbiter) else None
         keys = {
             "name": type(self).__name__,
@@ -61,11 +56,34 @@ class Estimator(BaseEstimator):
             "seed": self.random_state,
             "steps": self._steps({**self._changed_parameters(), **settings}),
         }
-        table = _frames.encode(ids, columns, label, weight)
-        self.job_ = _running.run(party, hosts, keys, table, ids, classes, self.progress)
-        self.feature_names_in_ = np.array(list(columns), dtype=object)
-        self.n_features_in_ = len(columns)
-        self._kinds = {str(name): _cells.kind_of(column) for name, column in frame.items()}
+        encoded = self._partitions if _dask.holds(X) else self._whole
+        with encoded(X, labels, sample_weight) as (table, ids, kinds):
+            self.job_ = _running.run(party, hosts, keys, table, ids, classes, self.progress)
+        self.feature_names_in_ = np.array(list(kinds), dtype=object)
+        self.n_features_in_ = len(kinds)
+        self._kinds = kinds
+
+    @contextmanager
+    def _whole(self, X: Rows, labels: pd.Series | None, weights: Any) -> Iterator[_Encoded]:
+        ids, frame = self._split(X)
+        label = weight = None
+        if labels is not None:
+            label = ("y", _cells.label(_of_length(labels, len(ids))))
+        if weights is not None:
+            weights = as_column(weights, "sample_weight").astype(np.float64)
+            weight = ("sample_weight", _cells.feature(_of_length(weights, len(ids))))
+        table = _frames.encode(ids, _frames.features(frame), label, weight)
+        yield table, ids, {str(name): _cells.kind_of(column) for name, column in frame.items()}
+
+    @contextmanager
+    def _partitions(self, X: Any, labels: Any, weights: Any) -> Iterator[_Encoded]:
+        frame = _dask.as_frame(X)
+        ids, _ = self._split(frame._meta)
+        if weights is not None:
+            weights = _dask.as_column(weights, "sample_weight").astype(np.float64)
+        plan = _dask.Plan(self.id, _frames.are_row_numbers(ids), complete=True)
+        with _dask.written(self.party._rest, frame, plan, labels, weights) as (table, kinds):
+            yield table, None, kinds
 
     def _parties(self) -> tuple[Client, dict[str, str]]:
         if not isinstance(self.party, Client):
@@ -96,25 +114,39 @@ class Estimator(BaseEstimator):
     def _scores(self, X: Rows) -> pd.DataFrame:
         """A scoring job's output, with a row for each of X and the classes as text."""
         check_is_fitted(self, "job_")
-        _, frame = self._split(X)
-        return self._run_scoring(X, pd.RangeIndex(len(frame)), frame, {})
+        return self._run_scoring(X, None, {})
 
-    def _run_scoring(
-        self, X: Rows, ids: pd.Index, frame: pd.DataFrame, hosts: dict[str, str]
-    ) -> pd.DataFrame:
-        names = list(self.feature_names_in_)
-        if isinstance(X, pd.DataFrame):
-            frame = frame.set_axis(list(map(str, frame.columns)), axis="columns")
-        elif frame.shape[1] == len(names):
-            frame = frame.set_axis(names, axis="columns")
-        else:
-            raise ValueError(f"X has {frame.shape[1]} columns, and the model has {len(names)}")
-        if absent := [name for name in names if name not in frame.columns]:
-            raise ValueError(f"X lacks the columns {absent[:20]}, which the model was fitted on")
-        table = _frames.encode(ids, _frames.features(frame[names], self._kinds))
-        keys = {"name": type(self).__name__, "model": self.job_.id}
-        job = _running.run(self._parties()[0], hosts, keys, table, ids, None, self.progress)
+    def _run_scoring(self, X: Rows, ids: pd.Index | None, hosts: dict[str, str]) -> pd.DataFrame:
+        """Without ids, the rows go by their numbers."""
+        party, keys = self._parties()[0], {"name": type(self).__name__, "model": self.job_.id}
+        with self._to_score(X, ids) as table:
+            job = _running.run(party, hosts, keys, table, ids, None, self.progress)
         return _frames.decode(job._download(None), None, None)
+
+    @contextmanager
+    def _to_score(self, X: Any, ids: pd.Index | None) -> Iterator[_frames.Table]:
+        names, is_lazy = list(self.feature_names_in_), _dask.holds(X)
+        frame = _dask.as_frame(X) if is_lazy else self._split(X)[1]
+        if not hasattr(X, "columns"):
+            if frame.shape[1] != len(names):
+                raise ValueError(f"X has {frame.shape[1]} columns, and the model has {len(names)}")
+            frame = frame.rename(columns=dict(zip(frame.columns, names, strict=True)))
+        present = set(map(str, frame.columns))
+        if absent := [name for name in names if name not in present]:
+            raise ValueError(f"X lacks the columns {absent[:20]}, which the model was fitted on")
+        if is_lazy:
+            plan = _dask.Plan(self.id, ids is None, self._kinds)
+            with _dask.written(self.party._rest, frame, plan) as (table, _):
+                yield table
+        else:
+            frame = frame.set_axis(list(map(str, frame.columns)), axis="columns")
+            ids = pd.RangeIndex(len(frame)) if ids is None else ids
+            yield _frames.encode(ids, _frames.features(frame[names], self._kinds))
+
+
+def as_labels(X: Rows, y: ArrayLike) -> Any:
+    """A Series, which is Dask's if X is."""
+    return _dask.as_column(y, "y") if _dask.holds(X) else as_column(y, "y")
 
 
 def as_column(values: ArrayLike, name: str) -> pd.Series:

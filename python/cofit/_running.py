@@ -19,7 +19,7 @@ def run(
     hosts: Mapping[str, str],
     keys: Mapping[str, Any],
     table: Table,
-    ids: pd.Index,
+    ids: pd.Index | None,
     classes: Classes | None,
     progress: bool | None,
 ) -> Job:

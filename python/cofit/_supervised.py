@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from typing_extensions import Self
 
-from cofit import _frames
-from cofit._estimator import Estimator, Rows, Step, as_column
+from cofit import _dask, _frames
+from cofit._estimator import Estimator, Rows, Step, as_labels
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -31,9 +31,10 @@ class Supervised(Estimator):
 class Classifier(ClassifierMixin, Supervised):
     def fit(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train with the hosts. `y` and `sample_weight` go with the rows of `X` by position."""
-        labels = as_column(y, "y")
-        classes = _frames.Classes(labels)
-        self._fit(X, labels, sample_weight, classes, **self._objective(labels.nunique()))
+        labels = as_labels(X, y)
+        found = _dask.classes(labels) if _dask.holds(X) else labels
+        classes = _frames.Classes(found)
+        self._fit(X, labels, sample_weight, classes, **self._objective(found.nunique()))
         # Another site may have more classes, and the rows that the hosts know may have fewer.
         part = self.party._rest.get("models", self.job_.id, "export")
         names = _classes_in(part["steps"][-1]["fitted"])
@@ -83,7 +84,7 @@ class Regressor(RegressorMixin, Supervised):
 
     def fit(self, X: Rows, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train with the hosts. `y` and `sample_weight` go with the rows of `X` by position."""
-        labels = as_column(y, "y")
+        labels = as_labels(X, y)
         try:
             amounts = labels.astype(np.float64)
         except (TypeError, ValueError) as error:

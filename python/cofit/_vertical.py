@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sklearn.utils.validation import check_is_fitted
 
-from cofit import _frames, _online
+from cofit import _dask, _frames, _online
 from cofit._errors import JobError
 from cofit._estimator import Estimator, Rows, Step
 from cofit._parameters import EncryptedDescent, SecureTrees
@@ -53,9 +53,10 @@ class Vertical(Estimator):
         _online.check_unscored(self.unscored)
         if not self.hosts:
             return super()._scores(X)
-        ids, frame = self._split(X)
+        ids = _dask.ids(_dask.as_frame(X), self.id) if _dask.holds(X) else self._split(X)[0]
+        _frames.check_ids(ids)
         try:
-            scores = self._run_scoring(X, ids, frame, self._parties()[1])
+            scores = self._run_scoring(X, ids, self._parties()[1])
         except JobError as error:
             if "no ids in common" not in str(error):
                 raise

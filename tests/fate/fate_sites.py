@@ -1,4 +1,4 @@
-"""Parties with FATE's usual ids, each behind its own gateway, and the pieces of a pipeline script."""
+"""Parties with FATE's usual ids, each behind a gateway, and the pieces of a pipeline script."""
 
 import json
 import subprocess

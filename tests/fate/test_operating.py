@@ -36,7 +36,8 @@ def test_a_job_waits_for_approval_and_can_be_stopped_and_rerun(sites, tmp_path):
     assert sites.flow("job", "stop", "-j", job)["code"] == 0
     assert (state()["status"], host.wait(job)["status"]) == ("canceled", "cancelled")
     assert sites.flow("job", "rerun", "-j", job)["code"] == 0
-    assert (again := state())["status"] == "waiting"
+    again = state()
+    assert again["status"] == "waiting"
     host.post(f"/jobs/{again['cofit_job_id']}/approve")
     guest.wait(again["cofit_job_id"])
     assert (state()["status"], state()["progress"]) == ("success", 100)

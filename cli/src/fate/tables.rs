@@ -14,8 +14,10 @@ use super::reply::{Code, Reply};
 use super::results::Sheet;
 use crate::console::{self, items, show};
 
+type Query = Vec<(String, String)>;
+
 /// The options of cofit's reader for an upload's `meta`, and the header that the file lacks.
-fn options(meta: &Params, has_header: bool) -> Result<(Vec<(String, String)>, Option<String>)> {
+fn options(meta: &Params, has_header: bool) -> Result<(Query, Option<String>)> {
     let (mut options, name) = (Vec::new(), |key| text(meta.get(key)).filter(|it| !it.is_empty()));
     let mut set = |option: &str, value: String| options.push((option.to_owned(), value));
     set("label", name("label_name").unwrap_or_default());

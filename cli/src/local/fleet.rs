@@ -35,7 +35,7 @@ pub(crate) struct Party {
 }
 
 impl Party {
-    fn start(name: &str, origin: &str, resources: Resources) -> Result<Party> {
+    fn start(name: &str, origin: &str, resources: &Resources) -> Result<Party> {
         let home =
             Scratch::new_in(&std::env::temp_dir()).context("cannot make a temporary folder")?;
         let mut settings = resources.settings_for(name);
@@ -128,7 +128,7 @@ pub(crate) struct Fleet {
 
 impl Fleet {
     /// Starts a party for each name and origin, the guest first, and has them swap cards.
-    pub(crate) fn start(members: &[(&str, String)], resources: Resources) -> Result<Fleet> {
+    pub(crate) fn start(members: &[(&str, String)], resources: &Resources) -> Result<Fleet> {
         let start = |(name, origin): &(&str, String)| {
             Party::start(name, origin, resources)
                 .with_context(|| format!("cannot start the party {name}"))

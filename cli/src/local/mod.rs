@@ -158,7 +158,7 @@ fn launch(
     let origins = paths.iter().map(|path| path.display().to_string()).chain(["no data".into()]);
     let fleet = Fleet::start(
         &job.parties().into_iter().zip(origins).collect::<Vec<_>>(),
-        options.resources,
+        &options.resources,
     )?;
     let members =
         inputs::upload(&fleet, paths, &options.read.into(), trained, job.demands().horizontal)?;

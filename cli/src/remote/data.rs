@@ -22,6 +22,9 @@ pub(crate) enum Command {
         name: String,
         /// The file: CSV, TSV, xlsx, Parquet, libsvm or tag:value. Text may be gzipped
         file: PathBuf,
+        /// FILE is a folder of Parquet files in the party's `shared_storage`, to be read in place
+        #[arg(long)]
+        shared: bool,
         #[command(flatten)]
         read: Box<ReadFlags>,
     },
@@ -42,12 +45,16 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self, client: &Client) -> Result<Report> {
         match self {
-            Command::Add { name, file, read } => {
-                let (query, origin) =
+            Command::Add { name, file, shared, read } => {
+                let (mut query, origin) =
                     (read_flags::query(&(*read).into()), file.display().to_string());
-                let table = client
-                    .add_table(&name, &query, files::open(&file)?)
-                    .with_context(|| origin.clone())?;
+                let table = if shared {
+                    query.push(("folder".into(), origin.clone()));
+                    client.add_table(&name, &query, String::new())
+                } else {
+                    client.add_table(&name, &query, files::open(&file)?)
+                };
+                let table = table.with_context(|| origin.clone())?;
                 warn_of_notes(&table, &origin);
                 let text = format!(
                     "Stored version {} of the table {name}: {}.",

@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{Receiver, sync_channel};
 
 use tempfile::TempDir;
 
-use super::{Backend, Finished, Part};
+use super::{Backend, Batch, Part, Pending, Results};
 use crate::ops::{Done, guarded, perform};
 use crate::payload::{Need, Payload};
 use crate::registry::Call;
 use crate::segment::Stored;
-use crate::{Error, Result, Settings, Task};
+use crate::{Cancel, Error, Result, Settings, Task};
 
 pub(crate) struct Embedded {
     pool: rayon::ThreadPool,
@@ -100,14 +101,43 @@ impl Backend for Embedded {
         Part { size, handle: Arc::new(Place::Disk { block, _space: self.space.clone() }) }
     }
 
-    fn run(&self, call: Call, task: Task, inputs: Vec<Part>, finished: Finished) {
-        let space = self.space.clone();
+    fn run(&self, batch: Batch) -> Result<Box<dyn Pending>> {
+        let (space, (sender, results)) = (self.space.clone(), sync_channel(1));
         self.pool.spawn_fifo(move || {
-            finished(guarded(call.name, move || space.work(call, &task, inputs)));
+            let work = |(call, task, inputs): (Call, _, _)| {
+                guarded(call.name, || space.work(call, &task, inputs))
+            };
+            let done = batch.jobs.into_iter().map(work).collect();
+            drop(space);
+            drop(sender.send(done));
         });
+        Ok(Box::new(Running { results, early: None }))
     }
 
-    fn collect(&self, part: &Part, need: Need) -> Result<Payload> {
-        fetch(part, need)
+    fn collect(&self, parts: &[Part], _: Option<&Cancel>) -> Result<Vec<Payload>> {
+        Ok(vec![fetch(&parts[0], Need::All)?])
+    }
+}
+
+struct Running {
+    results: Receiver<Results>,
+    early: Option<Results>,
+}
+
+impl Pending for Running {
+    fn is_ready(&mut self) -> bool {
+        self.early = self.early.take().or_else(|| self.results.try_recv().ok());
+        self.early.is_some()
+    }
+
+    fn wait(mut self: Box<Self>) -> Results {
+        let lost = || vec![Err(Error::Invalid("the back end lost a task".into()))];
+        self.early.take().or_else(|| self.results.recv().ok()).unwrap_or_else(lost)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        drop(self.results.recv());
     }
 }

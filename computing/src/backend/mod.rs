@@ -7,11 +7,11 @@ pub(crate) mod serialising;
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::ops::Done;
-use crate::payload::{Need, Payload, Size};
+use crate::ops::{Done, Op};
+use crate::payload::{Payload, Size};
 use crate::registry::Call;
 use crate::segment::Stored;
-use crate::{Result, Task};
+use crate::{Cancel, Result, Task};
 
 /// A block that a back end keeps. Dropping the last clone releases it.
 #[derive(Clone)]
@@ -29,7 +29,22 @@ pub(crate) fn bytes_in(parts: &[Part]) -> u64 {
     parts.iter().map(|part| part.size.bytes).sum()
 }
 
-pub(crate) type Finished = Box<dyn FnOnce(Result<Done<Part>>) + Send>;
+/// Neighbouring jobs of a stage, which run one after another.
+pub(crate) struct Batch {
+    /// Its number in the stage.
+    pub(crate) number: usize,
+    pub(crate) jobs: Vec<(Call, Task, Vec<Part>)>,
+}
+
+/// A batch's results in order, up to the first error.
+pub(crate) type Results = Vec<Result<Done<Part>>>;
+
+/// A batch under way. Once it is dropped, it holds none of the party's memory or files.
+pub(crate) trait Pending: Send {
+    fn is_ready(&mut self) -> bool;
+
+    fn wait(self: Box<Self>) -> Results;
+}
 
 pub(crate) trait Backend: Send + Sync {
     /// Takes a block from the caller.
@@ -38,9 +53,18 @@ pub(crate) trait Backend: Send + Sync {
     /// Takes a block of a saved table, without reading it.
     fn attach(&self, block: Stored) -> Part;
 
-    /// Starts a task, and calls `finished` once it has let go of its inputs.
-    fn run(&self, call: Call, task: Task, inputs: Vec<Part>, finished: Finished);
+    /// The jobs in each batch, for a stage of so many.
+    fn width(&self, _op: &dyn Op, _jobs: usize) -> usize {
+        1
+    }
 
-    /// Brings a block to the caller.
-    fn collect(&self, part: &Part, need: Need) -> Result<Payload>;
+    /// Whether tasks run in other processes.
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    fn run(&self, batch: Batch) -> Result<Box<dyn Pending>>;
+
+    /// Brings the first block to the caller, and as many of the next as come cheaply with it.
+    fn collect(&self, parts: &[Part], cancel: Option<&Cancel>) -> Result<Vec<Payload>>;
 }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::embedded::Embedded;
-use super::{Backend, Finished, Part};
+use super::{Backend, Batch, Part, Pending};
 use crate::ops::{Done, Op, Reply, Sources, perform};
 use crate::payload::{Encoded, Need, Payload};
 use crate::registry::{Call, Registry};
 use crate::segment::Stored;
-use crate::{Error, Result, Task};
+use crate::{Cancel, Error, Result, Task};
 
 pub(crate) struct Serialising(pub(crate) Embedded);
 
@@ -24,22 +24,16 @@ impl Backend for Serialising {
         self.0.attach(block)
     }
 
-    fn run(&self, call: Call, task: Task, inputs: Vec<Part>, finished: Finished) {
-        let keys_only = (0..inputs.len()).map(|input| call.op.need(input) == Need::Keys).collect();
-        match call.op.to_bytes() {
-            Ok(parameters) => {
-                let op = Arc::new(Twice { name: call.name.into(), parameters, keys_only });
-                self.0.run(Call { name: call.name, op }, task, inputs, finished);
-            }
-            Err(error) => {
-                drop(inputs);
-                finished(Err(error));
-            }
+    fn run(&self, mut batch: Batch) -> Result<Box<dyn Pending>> {
+        for (Call { name, op }, _, inputs) in &mut batch.jobs {
+            let keys_only = (0..inputs.len()).map(|input| op.need(input) == Need::Keys).collect();
+            *op = Arc::new(Twice { name: name.to_string(), parameters: op.to_bytes()?, keys_only });
         }
+        self.0.run(batch)
     }
 
-    fn collect(&self, part: &Part, need: Need) -> Result<Payload> {
-        self.0.collect(part, need)
+    fn collect(&self, parts: &[Part], cancel: Option<&Cancel>) -> Result<Vec<Payload>> {
+        self.0.collect(parts, cancel)
     }
 }
 
@@ -56,10 +50,7 @@ impl Twice {
     fn once(&self, task: &Task, inputs: Vec<Payload>) -> Result<Outcome> {
         let op = Registry::get()?.find(&self.name, &self.parameters)?;
         let Done { blocks, reply } = perform(&*op, task, inputs)?;
-        let reply = reply.map(|reply| match reply {
-            Reply::Live(value) => value.to_bytes(),
-            Reply::Encoded(bytes) => Ok(bytes),
-        });
+        let reply = reply.map(Reply::into_bytes);
         Ok((blocks.into_iter().map(Payload::encoded).collect::<Result<_>>()?, reply.transpose()?))
     }
 }

@@ -5,16 +5,58 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Done, Op, Sources};
-use crate::{Block, Column, Error, Inputs, Kernel, Key, Result, Task};
+use super::{Done, Gives, Op, Reply, Sources};
+use crate::{Block, Blocks, Column, Error, Inputs, Kernel, Key, Reduce, Result, Task};
 
 /// Returns the kernel's output to the caller.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Apply<Kn>(pub(crate) Arc<Kn>);
 
 impl<Kn: Kernel> Op for Apply<Kn> {
+    fn gives(&self) -> Gives {
+        Gives::Replies
+    }
+
     fn run(&self, task: &Task, sources: Sources) -> Result<Done> {
         Kn::Input::lend(sources, |input, _| self.0.run(task, input)).map(Done::reply)
+    }
+}
+
+/// Returns the kernel's output to the caller, who will merge it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Fold<Kn>(pub(crate) Arc<Kn>);
+
+impl<Kn: Reduce> Op for Fold<Kn> {
+    fn gives(&self) -> Gives {
+        if Kn::ASSOCIATIVE { Gives::Merged } else { Gives::Replies }
+    }
+
+    fn merge(&self, earlier: Reply, later: Reply) -> Result<Reply> {
+        Ok(Reply::Live(Box::new(self.0.merge(earlier.into_value()?, later.into_value()?)?)))
+    }
+
+    fn run(&self, task: &Task, sources: Sources) -> Result<Done> {
+        Apply(self.0.clone()).run(task, sources)
+    }
+}
+
+/// Keeps the kernel's blocks, numbered from the task's first row.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Unfold<Kn>(pub(crate) Kn);
+
+impl<Kn: Kernel<Output = Blocks<V>>, V: Column> Op for Unfold<Kn> {
+    fn most_at_once(&self) -> usize {
+        1
+    }
+
+    fn run(&self, task: &Task, sources: Sources) -> Result<Done> {
+        let Blocks(columns) = Kn::Input::lend(sources, |input, _| self.0.run(task, input))?;
+        let mut next = task.first_row;
+        Ok(Done::blocks(columns.into_iter().map(|values| {
+            let block = Block::numbered(next, values);
+            next += block.keys.len() as u64;
+            block
+        })))
     }
 }
 

@@ -56,23 +56,33 @@ impl Done {
 
 impl<B> Done<B> {
     pub(crate) fn into_reply<T: Data>(self) -> Result<T> {
-        match self.reply.ok_or_else(wrong_type)? {
-            Reply::Live(value) => {
-                (value as Box<dyn Any>).downcast().map(|value| *value).map_err(|_| wrong_type())
-            }
-            Reply::Encoded(bytes) => decode(&bytes),
-        }
+        self.reply.ok_or_else(wrong_type)?.into_value()
     }
 }
 
-// Only a back end that serialises makes bytes of replies and operations.
-#[cfg_attr(not(any(test, feature = "testing")), allow(dead_code))]
 pub(crate) enum Reply {
     Live(Box<dyn Portable>),
     Encoded(Vec<u8>),
 }
 
-#[cfg_attr(not(any(test, feature = "testing")), allow(dead_code))]
+impl Reply {
+    pub(crate) fn into_bytes(self) -> Result<Vec<u8>> {
+        match self {
+            Self::Live(value) => value.to_bytes(),
+            Self::Encoded(bytes) => Ok(bytes),
+        }
+    }
+
+    fn into_value<T: Data>(self) -> Result<T> {
+        match self {
+            Self::Live(value) => {
+                (value as Box<dyn Any>).downcast().map(|value| *value).map_err(|_| wrong_type())
+            }
+            Self::Encoded(bytes) => decode(&bytes),
+        }
+    }
+}
+
 pub(crate) trait Portable: Any + Send + Sync {
     fn to_bytes(&self) -> Result<Vec<u8>>;
 }
@@ -83,7 +93,33 @@ impl<T: Data> Portable for T {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Gives {
+    Blocks,
+    Replies,
+    /// Replies that may be merged with their neighbours.
+    Merged,
+}
+
 pub(crate) trait Op: Portable {
+    fn gives(&self) -> Gives {
+        Gives::Blocks
+    }
+
+    fn merge(&self, _earlier: Reply, _later: Reply) -> Result<Reply> {
+        Err(Error::Invalid("these replies cannot be merged".into()))
+    }
+
+    /// Whether its jobs take any number of pieces, and not one block of each table.
+    fn is_shuffle(&self) -> bool {
+        false
+    }
+
+    /// How many of its jobs one worker can hold at a time.
+    fn most_at_once(&self) -> usize {
+        if self.is_shuffle() { 4 } else { usize::MAX }
+    }
+
     /// How much of its `input`-th block the operation reads.
     fn need(&self, _input: usize) -> Need {
         Need::All

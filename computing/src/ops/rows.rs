@@ -6,7 +6,7 @@ use crypto::Seed;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::{Done, Op, Sources};
+use super::{Done, Gives, Op, Sources};
 use crate::payload::Need;
 use crate::{Block, Column, Key, Result, Task};
 
@@ -16,6 +16,10 @@ use crate::{Block, Column, Key, Result, Task};
 pub(crate) struct Keys<K>(pub(crate) Option<usize>, pub(crate) PhantomData<K>);
 
 impl<K: Key> Op for Keys<K> {
+    fn gives(&self) -> Gives {
+        Gives::Replies
+    }
+
     fn need(&self, _: usize) -> Need {
         Need::Keys
     }
@@ -110,6 +114,10 @@ const MOST_PAIRS: usize = 1 << 24;
 pub(crate) struct Concat<K, V>(pub(crate) PhantomData<(K, V)>);
 
 impl<K: Key, V: Column> Op for Concat<K, V> {
+    fn is_shuffle(&self) -> bool {
+        true
+    }
+
     fn run(&self, _: &Task, sources: Sources) -> Result<Done> {
         // The inputs were aligned from a table keyed by `K`, under whose name this is registered.
         let block: Block<u64, V> = sources.joined()?;

@@ -68,6 +68,10 @@ pub(crate) struct Scatter<K: Key, V> {
 }
 
 impl<K: Key, V: Column> Op for Scatter<K, V> {
+    fn is_shuffle(&self) -> bool {
+        true
+    }
+
     fn run(&self, task: &Task, sources: Sources) -> Result<Done> {
         let (buckets, block) = match &self.route {
             Some(route) => {

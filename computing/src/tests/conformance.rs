@@ -170,3 +170,34 @@ fn arriving_columns_give_what_a_finished_table_would() {
         assert_eq!(message(engine.map_arriving(cut, Add(5))), "cut");
     }
 }
+
+kernel!(Runs, "test.runs", Numbers => crate::Blocks<Vec<u64>>, |self, _, item| {
+    Ok(crate::Blocks((1..=item.values[0]).map(|length| vec![length; length as usize]).collect()))
+});
+
+#[test]
+fn an_item_unfolds_into_as_many_rows_as_it_states() {
+    for engine in engines() {
+        let table = engine.unfold(vec![(2, 3), (0, 0), (1, 1)], Runs).unwrap();
+        assert_eq!(table.block_rows(), [1, 2, 1]);
+        assert_eq!(table.collect().unwrap(), [(0, 1), (1, 2), (2, 2), (3, 1)]);
+        assert!(message(engine.unfold(vec![(2, 2), (1, 2)], Runs)).contains("than stated"));
+    }
+}
+
+// Shows how its merges were bracketed.
+kernel!(Brackets, "test.brackets", Numbers => String, |self, task, _| Ok(task.block().to_string()));
+
+impl Reduce for Brackets {
+    fn merge(&self, left: String, right: String) -> Result<String> {
+        Ok(format!("({left}{right})"))
+    }
+}
+
+#[test]
+fn only_an_associative_merge_is_bracketed_freely() {
+    for engine in engines() {
+        let table = numbers(&engine, &[&[1u64][..]; 9]);
+        assert_eq!(table.reduce(Brackets).unwrap().unwrap(), "((((((((01)2)3)4)5)6)7)8)");
+    }
+}

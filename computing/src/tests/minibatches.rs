@@ -80,7 +80,7 @@ fn the_default_size_is_320_and_a_larger_size_than_the_table_gives_one_batch() {
     assert_eq!(counts(700, Batching::default()), [320, 320, 60]);
     assert_eq!(counts(700, Batching::new(BatchSize::All, Strategy::InOrder)), [700]);
     assert_eq!(counts(700, sized(701, Strategy::InOrder)), [700]);
-    assert_eq!(counts(0, sized(5, Strategy::Random(seed()))), []);
+    assert!(counts(0, sized(5, Strategy::Random(seed()))).is_empty());
     let empty = table(engine, 5).minibatches(sized(0, Strategy::InOrder));
     assert_eq!(message(empty), "a batch needs at least 1 row");
 }

@@ -1,5 +1,6 @@
 //! The conformance suite, and the kernels and columns that it uses.
 
+mod cluster;
 mod conformance;
 mod failures;
 mod minibatches;
@@ -22,8 +23,19 @@ fn settings(partitions: usize, memory_bytes: u64) -> Settings {
     Settings { threads: partitions.min(3), partitions, memory_bytes }
 }
 
-/// Both back ends, roomy and spilling, with 1 and 7 partitions.
+/// The back ends to test: a cluster if `tests/dask` has started one, or else those of this process.
 fn engines() -> Vec<Engine> {
+    if std::env::var_os(cluster::SCHEDULER).is_none() {
+        return engines_here();
+    }
+    let (roomy, mut cramped) =
+        (cluster::engine(settings(1, 1 << 30)), cluster::engine(settings(7, 0)));
+    cramped.settings.memory_bytes = 0;
+    vec![roomy, cramped]
+}
+
+/// Both back ends of this process, roomy and spilling, with 1 and 7 partitions.
+fn engines_here() -> Vec<Engine> {
     let mut engines = Vec::new();
     for open in [Engine::temporary, Engine::serialising] {
         for (partitions, memory) in [(1, 1 << 30), (7, 1 << 30), (1, 2000), (7, 0)] {
@@ -101,6 +113,8 @@ impl Kernel for List {
 }
 
 impl Reduce for List {
+    const ASSOCIATIVE: bool = true;
+
     fn merge(&self, left: Vec<u64>, right: Vec<u64>) -> Result<Vec<u64>> {
         Ok([left, right].concat())
     }

@@ -16,7 +16,7 @@ use super::{decimal, limits};
 use crate::{Error, Field, Kind, Label, Matrix, ReadOptions, Result, Rows, Schema};
 
 /// A label with more distinct numbers than this is no set of classes.
-const SPELLINGS: usize = 256;
+pub(super) const SPELLINGS: usize = 256;
 /// Past this many notes, only their number is given.
 const NOTES: usize = 100;
 

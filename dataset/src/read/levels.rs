@@ -75,6 +75,12 @@ impl Renumber {
         self.columns.iter().map(|(_, places)| places).chain(&self.label).all(|p| p.is_sorted())
     }
 
+    pub(super) fn apply_to(&self, rows: &mut Rows) {
+        let width = rows.matrix.columns();
+        let (values, labels) = rows.matrix.values_and_labels_mut();
+        self.apply(values, width, labels);
+    }
+
     /// `values` has rows of `width` cells.
     pub(super) fn apply(&self, values: &mut [f64], width: usize, labels: &mut [f64]) {
         let renumber = |code: &mut f64, places: &[u32]| {
@@ -97,9 +103,7 @@ impl Kernel for Renumber {
 
     fn run(&self, _: &Task, block: Input<'_, Self>) -> computing::Result<Rows> {
         let mut rows = block.values.clone();
-        let width = rows.matrix.columns();
-        let (values, labels) = rows.matrix.values_and_labels_mut();
-        self.apply(values, width, labels);
+        self.apply_to(&mut rows);
         Ok(rows)
     }
 }

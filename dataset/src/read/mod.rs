@@ -7,6 +7,7 @@ mod blocks;
 pub mod cell;
 mod column;
 mod decimal;
+mod folder;
 mod formats;
 mod header;
 mod ids;
@@ -23,10 +24,12 @@ use std::path::Path;
 use computing::Engine;
 
 use self::blocks::{Reading, Verdict};
+pub use self::folder::Folder;
 use self::formats::Opened;
 pub use self::header::Header;
+use self::levels::Renumber;
 use self::number::Mark;
-use crate::{Dataset, Error, ReadOptions, Result};
+use crate::{Dataset, Error, ReadOptions, Result, Rows, Schema};
 
 /// Reads a file as far as its header. Options that give columns roles, but for the id, do not count.
 pub fn header(path: &Path, options: &ReadOptions) -> Result<Header> {
@@ -38,13 +41,26 @@ pub fn header(path: &Path, options: &ReadOptions) -> Result<Header> {
 /// The file is opened more than once, so it cannot be a pipe. Its name means nothing, and is in no
 /// error.
 pub fn read(engine: &Engine, path: &Path, options: &ReadOptions) -> Result<Dataset> {
+    let keep = |blocks: Stream| engine.from_columns(blocks);
+    let (schema, rows, renumber) = read_into(Opened::new(path, options)?, options, keep)?;
+    let rows = if renumber.changes_nothing() { rows } else { rows.map_values(renumber)? };
+    Ok(Dataset { schema, rows })
+}
+
+type Stream<'a> = &'a mut dyn Iterator<Item = Result<Rows>>;
+
+/// What `keep` makes of a file's blocks, with the change that their categories still need.
+fn read_into<T>(
+    mut file: Opened,
+    options: &ReadOptions,
+    keep: impl Fn(Stream) -> Result<T>,
+) -> Result<(Schema, T, Renumber)> {
     let mark = match options.decimal {
         None => None,
         Some('.') => Some(Mark::Point),
         Some(',') => Some(Mark::Comma),
         Some(c) => return Err(Error::Invalid(format!("--decimal is '.' or ',', not {c:?}"))),
     };
-    let mut file = Opened::new(path, options)?;
     file.survey()?;
     // If columns prove not to be what their first cells suggested, the file is read again. Each
     // reading settles the kind or the decimal mark of those columns for good.
@@ -52,16 +68,14 @@ pub fn read(engine: &Engine, path: &Path, options: &ReadOptions) -> Result<Datas
     loop {
         let (rows, verdict) = file.read(|source| {
             let mut reading = Reading::start(source, options, mark, &hints)?;
-            let blocks = std::iter::from_fn(|| reading.next_block().transpose());
-            Ok((engine.from_columns(blocks)?, reading.finish()?))
+            let kept = keep(&mut std::iter::from_fn(|| reading.next_block().transpose()))?;
+            Ok((kept, reading.finish()?))
         })?;
         match verdict {
             Verdict::Again(better) => hints = better,
             Verdict::Done(mut schema, renumber) => {
                 file.describe(&mut schema);
-                let rows =
-                    if renumber.changes_nothing() { rows } else { rows.map_values(renumber)? };
-                return Ok(Dataset { schema: *schema, rows });
+                return Ok((*schema, rows, renumber));
             }
         }
     }

@@ -173,6 +173,8 @@ impl<A: Adder> Kernel for SumBins<A> {
 }
 
 impl<A: Adder> Reduce for SumBins<A> {
+    const ASSOCIATIVE: bool = true;
+
     fn merge(&self, mut left: A::Sums, right: A::Sums) -> computing::Result<A::Sums> {
         let slots = 0..self.1.sizes.iter().sum::<usize>() as u32;
         self.0.add_into(&mut left, &right, &Vec::from_iter(slots.map(|slot| (slot, slot))));

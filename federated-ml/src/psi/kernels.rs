@@ -66,6 +66,20 @@ impl Reduce for FindRepeats {
     }
 }
 
+/// Counts ids. A host's row is repeated as often as the guest's, and equal ids lie side by side.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Distinct;
+register!(Distinct, "psi.distinct");
+
+impl Kernel for Distinct {
+    type Input = Block<String, Rows>;
+    type Output = u64;
+
+    fn run(&self, _: &Task, rows: Input<'_, Self>) -> Result<u64> {
+        Ok(rows.keys.chunk_by(|a, b| a == b).count() as u64)
+    }
+}
+
 /// Keys each different id by its blinded point.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Blind(pub BlindingKey);

@@ -15,8 +15,8 @@ register!(Lines, "psi.lines");
 impl Lines {
     pub(super) fn of(rows: &Table<String, Rows>) -> Result<Self> {
         let mut counts = Vec::new();
-        for block in rows.blocks() {
-            for &line in &block?.values.lines {
+        for lines in rows.stream(OfRows) {
+            for line in lines? {
                 counts.resize(counts.len().max(line as usize + 1), 0);
                 counts[line as usize] += 1;
             }
@@ -35,5 +35,18 @@ impl Kernel for Lines {
         };
         let taken: Vec<u32> = (0..).zip(&rows.values.lines).flat_map(copies).collect();
         Ok(Block { keys: Column::take(&rows.keys, &taken), values: rows.values.take(&taken) })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct OfRows;
+register!(OfRows, "psi.lines_of_rows");
+
+impl Kernel for OfRows {
+    type Input = Block<String, Rows>;
+    type Output = Vec<u64>;
+
+    fn run(&self, _: &Task, rows: Input<'_, Self>) -> computing::Result<Vec<u64>> {
+        Ok(rows.values.lines.clone())
     }
 }

@@ -124,17 +124,13 @@ fn intersect(cx: &Context, by_id: &Table<String, Rows>) -> Result<Table<String, 
         (None, Role::Host(_)) => protocol::host(cx, by_id)?,
     };
     if cx.role != Role::Guest {
-        cx.permit(Use::Intersection(distinct(&common)?))?;
+        let distinct = common.stream(kernels::Distinct).sum::<computing::Result<u64>>()?;
+        cx.permit(Use::Intersection(distinct))?;
     }
     if taken.is_none() {
         cx.keep(0, &Lines::of(&common)?)?;
     }
     Ok(common)
-}
-
-/// A host's row is repeated as often as the guest's. Equal ids lie side by side in one block.
-fn distinct(rows: &Table<String, Rows>) -> Result<u64> {
-    rows.blocks().map(|block| Ok(block?.keys.chunk_by(|a, b| a == b).count() as u64)).sum()
 }
 
 fn refuse_repeats(role: Role, by_id: &Table<String, Rows>) -> Result<()> {

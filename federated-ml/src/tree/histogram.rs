@@ -189,6 +189,8 @@ impl<A: Adder> Kernel for Build<A> {
 }
 
 impl<A: Adder> Reduce for Build<A> {
+    const ASSOCIATIVE: bool = true;
+
     fn merge(&self, left: Self::Output, right: Self::Output) -> computing::Result<Self::Output> {
         let Histogram { mut cells, mut sums } = left;
         let (mut pairs, mut new, mut ours) = (Vec::new(), Vec::new(), cells.iter_mut().peekable());

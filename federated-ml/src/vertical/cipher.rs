@@ -184,6 +184,8 @@ impl Kernel for Weigh {
 }
 
 impl Reduce for Weigh {
+    const ASSOCIATIVE: bool = true;
+
     fn merge(&self, left: Ciphertexts, right: Ciphertexts) -> computing::Result<Ciphertexts> {
         Ok(self.0.add(&[&left, &right]))
     }

@@ -5,7 +5,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use computing::Cancel;
-use dataset::Dataset;
 use federated_ml::{Job, Observer, Outcome, Run, Setback, Use};
 use federation::{Guest, Host, Session};
 use serde::{Deserialize, Serialize};
@@ -158,11 +157,13 @@ impl Runner {
             let why = Why::internal("the stored job is not the one that was checked and approved");
             return Err(Failure { why, cause: Cause::Job });
         }
-        let engine = party.engine.with_cancel(self.work.cancel.clone());
+        let mut engine = party.engine.with_cancel(self.work.cancel.clone());
+        if self.job.table.is_some() {
+            engine = party.on_cluster(engine).map_err(federated_ml::Error::from)?;
+        }
         let data = match &self.job.table {
             Some(table) => {
-                let rows = engine.load(&table.storage.to_string()).cannot("read the table")?;
-                let whole = Dataset { schema: party.schema(table)?, rows };
+                let whole = party.dataset(&engine, table)?.map_err(federated_ml::Error::from)?;
                 let narrowed = self.job.columns.as_ref().map(|columns| whole.only(columns));
                 Some(narrowed.unwrap_or(Ok(whole)).map_err(federated_ml::Error::from)?)
             }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use dataset::Dataset;
 use federated_ml::{Lookup, Scorer};
 use serde::Serialize;
 use serde_json::json;
@@ -107,8 +106,8 @@ impl Party {
     fn read_table(&self, model: Ulid, table: &TableVersion) -> Result<Lookup> {
         let scorer =
             Scorer::new(&self.load_model(&model.to_string())?).cannot("prepare the model")?;
-        let rows = self.engine.load(&table.storage.to_string()).cannot("read the table")?;
-        Lookup::new(scorer, &Dataset { schema: self.schema(table)?, rows }).map_err(Error::invalid)
+        let data = self.dataset(&self.engine, table)?.cannot("read the table")?;
+        Lookup::new(scorer, &data).map_err(Error::invalid)
     }
 
     /// The model's table as it is now, for a question about so many rows.

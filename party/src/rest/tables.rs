@@ -28,6 +28,8 @@ pub(super) fn routes() -> Routes {
 #[derive(Serialize, ToSchema)]
 struct TableList {
     tables: Vec<TableSummary>,
+    /// The folder that holds tables that are read in place, if the party has one.
+    shared_storage: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -126,6 +128,8 @@ impl Table {
         ("absent" = Option<String>, Query, description = "zero or missing, for sparse rows"),
         ("index_base" = Option<u32>, Query, description = "The first index in libsvm: 0 or 1"),
         ("columns" = Option<u32>, Query, description = "How many columns a libsvm file has"),
+        ("folder" = Option<String>, Query,
+            description = "In place of a body: Parquet files in `shared_storage`, which stay there"),
     ),
     request_body(
         description = "The file. Its content says which format it has",
@@ -140,9 +144,17 @@ async fn add_table(
     body: Body,
 ) -> Result<(StatusCode, Extension<Noted>, Json<Table>)> {
     check_table_name(&name)?;
-    let options = read_options(query)?;
-    let file = spool(&party, body).await?;
-    let table = blocking(move || party.add_table(&name, &file, &options).map(Table::new)).await?;
+    let (mut folders, query): (Vec<_>, _) = query.into_iter().partition(|(key, _)| key == "folder");
+    let (options, file) = (read_options(query)?, spool(&party, body).await?);
+    let add = move || match folders.pop() {
+        None => party.add_table(&name, &file, &options),
+        Some(_) if !folders.is_empty() => Err(Error::invalid("`folder` is given twice")),
+        Some(_) if file.metadata().is_ok_and(|file| file.len() > 0) => {
+            Err(Error::invalid("give either a body or `folder`, not both"))
+        }
+        Some((_, folder)) => party.add_folder(&name, &folder, &options),
+    };
+    let table = Table::new(blocking(add).await?);
     let noted = Noted(serde_json::json!({ "version": table.version, "rows": table.rows }));
     Ok((StatusCode::CREATED, Extension(noted), Json(table)))
 }
@@ -183,7 +195,7 @@ fn read_options(query: Vec<(String, String)>) -> Result<ReadOptions> {
                 return Err(Error::invalid(format!(
                     "unknown option {key:?}; the options are id, label, weight, base_margin, \
                      categorical, ignore, missing, encoding, delimiter, decimal, format, sheet, \
-                     absent, index_base and columns"
+                     absent, index_base, columns and folder"
                 )));
             }
         }
@@ -228,8 +240,9 @@ async fn list_tables(State(party): Shared) -> Result<Json<TableList>> {
         label,
         added,
     };
+    let shared_storage = party.config.shared_storage.as_ref().map(|it| it.display().to_string());
     let tables = blocking(move || Ok(party.state().tables.iter().cloned().map(summary).collect()));
-    Ok(Json(TableList { tables: tables.await? }))
+    Ok(Json(TableList { tables: tables.await?, shared_storage }))
 }
 
 /// Show a table's columns.

@@ -9,7 +9,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NoReturn
 
-from harness.bench import link, load, logistic, online, page, psi, rounding, scale, secureboost
+from harness.bench import (
+    dask,
+    link,
+    load,
+    logistic,
+    online,
+    page,
+    psi,
+    rounding,
+    scale,
+    secureboost,
+)
 from harness.bench.part import Report, Setup
 from harness.binary import Cofit, build
 from harness.failure import Failure
@@ -21,6 +32,7 @@ PARTS: dict[str, Callable[[Setup, Path], Report]] = {
     "link": link.run,
     "psi": psi.run,
     "scale": scale.run,
+    "dask": dask.run,
     "psi-large": psi.run_large,
     "rounding": rounding.run,
     "logistic": logistic.run,

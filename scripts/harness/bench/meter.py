@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,7 +43,7 @@ def loopback_bytes() -> int:
 
 def usage(parties: Sequence[Process], sent: Callable[[], int] = loopback_bytes) -> Usage:
     """The CPU time of the parties and all that they started, the clock, and the bytes sent."""
-    ticks = sum(ticks for party in parties for _, ticks in _group(party))
+    ticks = sum(ticks for party in parties for _, ticks in _family(party))
     return Usage(ticks / os.sysconf("SC_CLK_TCK"), time.monotonic(), sent())
 
 
@@ -56,17 +56,32 @@ def since(
 
 def peak_bytes(party: Process) -> int:
     """The most resident memory that the party's processes have had so far."""
-    lines = (
-        line for path, _ in _group(party) for line in (path / "status").read_text().split("\n")
-    )
-    return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM:"))
+    return sum(_peak(path) for path, _ in _family(party))
 
 
-def _group(party: Process) -> Iterator[tuple[Path, int]]:
-    """Each process of the party, with its clock ticks and those of its finished children."""
+def own_peak_bytes(party: Process) -> int:
+    """The same, without the processes that it has started."""
+    return _peak(Path(f"/proc/{party.child.pid}"))
+
+
+def _peak(process: Path) -> int:
+    with suppress(FileNotFoundError, ProcessLookupError):
+        lines = (process / "status").read_text().split("\n")
+        return sum(int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM:"))
+    return 0
+
+
+def _family(party: Process) -> list[tuple[Path, int]]:
+    """The party's group and its descendants, each with its ticks and its dead children's."""
+    stats = {}
     for path in Path("/proc").glob("[0-9]*"):
         with suppress(FileNotFoundError, ProcessLookupError):
             # From the state on, as proc(5) lists them. The name before it may hold anything.
-            fields = (path / "stat").read_bytes().rpartition(b")")[2].split()
-            if int(fields[2]) == party.child.pid:
-                yield path, sum(map(int, fields[11:15]))
+            stats[int(path.name)] = (path / "stat").read_bytes().rpartition(b")")[2].split()
+
+    def belongs(pid: int) -> bool:
+        fields = stats.get(pid)
+        return fields is not None and (int(fields[2]) == party.child.pid or belongs(int(fields[1])))
+
+    members = filter(belongs, stats)
+    return [(Path(f"/proc/{pid}"), sum(map(int, stats[pid][11:15]))) for pid in members]

@@ -16,7 +16,7 @@ def run(setup: Setup, work: Path) -> Report:
     settings = {**SETTINGS, "num_trees": TREES, "cipher": "elgamal"}
     rows, figures = [], []
     for count in setup.tenfold(LARGE_ROWS):
-        files = generate.columns(work, count, WIDTH, _label)
+        files = generate.columns(work, count, WIDTH, label)
         measured, auc = ours.boost(setup.cofit, work, files, settings)
         rows.append([f"{count:,} rows", *costs(measured, TREES), f"{auc:.3f}"])
         figures.append([*astuple(measured.usage), *measured.peak_bytes])
@@ -30,5 +30,6 @@ def run(setup: Setup, work: Path) -> Report:
     return Report(about, [markdown(["For one tree", *COSTS, "Training AUC"], rows)])
 
 
-def _label(signal: float, draw: random.Random) -> int:
+def label(signal: float, draw: random.Random) -> int:
+    """Two classes, with some noise."""
     return int(signal > draw.gauss(0, 0.5))

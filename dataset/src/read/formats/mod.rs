@@ -34,7 +34,8 @@ const OTHERS: [(&[u8], &str); 6] = [
 enum Form {
     Delimited(u8),
     Sparse(sparse::Plan),
-    Parquet,
+    /// With the names and values of more columns that are the same in all rows.
+    Parquet(Vec<(String, String)>),
     Workbook(workbook::Sheet),
 }
 
@@ -56,7 +57,7 @@ impl<'a> Opened<'a> {
             return Err(Error::Invalid(format!("this is {what}")));
         }
         let form = if start.starts_with(PARQUET) {
-            Form::Parquet
+            Form::Parquet(Vec::new())
         } else if start.starts_with(ZIP) {
             Form::Workbook(workbook::Sheet::choose(path, options)?)
         } else {
@@ -65,12 +66,25 @@ impl<'a> Opened<'a> {
         Ok(Self { path, options, form })
     }
 
+    /// One file of partitioned Parquet, with the columns that its folders name. None if it has no rows.
+    pub(super) fn partition(
+        path: &'a Path,
+        keys: Vec<(String, String)>,
+        options: &'a ReadOptions,
+    ) -> Result<Option<Self>> {
+        if !start_of(File::open(path)?)?.starts_with(PARQUET) {
+            return Err(Error::Invalid("this is not a Parquet file".into()));
+        }
+        let has_rows = parquet::Parquet::open(path, &keys)?.has_rows();
+        Ok(has_rows.then_some(Self { path, options, form: Form::Parquet(keys) }))
+    }
+
     /// Learns what cannot be told from the first rows, and must be known before any is stored.
     pub(super) fn survey(&mut self) -> Result<()> {
         match &mut self.form {
             Form::Sparse(plan) => plan.survey(text(self.path, self.options)?, self.options),
             Form::Workbook(sheet) => sheet.survey(self.path),
-            Form::Delimited(_) | Form::Parquet => Ok(()),
+            Form::Delimited(_) | Form::Parquet(_) => Ok(()),
         }
     }
 
@@ -79,7 +93,7 @@ impl<'a> Opened<'a> {
         match &self.form {
             Form::Delimited(byte) => visit(&mut Delimited::new(text(path, options)?, *byte)),
             Form::Sparse(plan) => visit(&mut plan.source(text(path, options)?, options)),
-            Form::Parquet => visit(&mut parquet::Parquet::open(path)?),
+            Form::Parquet(keys) => visit(&mut parquet::Parquet::open(path, keys)?),
             Form::Workbook(sheet) => sheet.read(path, visit),
         }
     }
@@ -89,7 +103,7 @@ impl<'a> Opened<'a> {
         match self.form {
             Form::Sparse(plan) => plan.describe(schema, self.options),
             Form::Workbook(sheet) => sheet.describe(schema),
-            Form::Delimited(b',') | Form::Parquet => {}
+            Form::Delimited(b',') | Form::Parquet(_) => {}
             Form::Delimited(byte) => schema.delimiter = Some(byte.into()),
         }
     }

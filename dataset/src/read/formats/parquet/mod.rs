@@ -22,6 +22,8 @@ pub(super) struct Parquet {
     file: SerializedFileReader<File>,
     /// Each column's name, and its place among the file's leaves unless it is nested.
     columns: Vec<(String, Option<usize>)>,
+    /// More columns, each with its one value.
+    keys: Vec<(String, String)>,
     next_group: usize,
     rows_left_in_group: usize,
     leaves: Vec<Option<Leaf>>,
@@ -34,7 +36,7 @@ pub(super) struct Parquet {
 }
 
 impl Parquet {
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    pub(super) fn open(path: &Path, keys: &[(String, String)]) -> Result<Self> {
         let file = File::open(path)?;
         let file = parsing(NAME, || SerializedFileReader::new(file))?;
         let schema = file.metadata().file_metadata().schema_descr();
@@ -60,6 +62,8 @@ impl Parquet {
         Ok(Self {
             batch: vec![Record::default(); columns.len()],
             file,
+            // Some writers keep the column in the file as well.
+            keys: keys.iter().filter(|key| columns.iter().all(|c| c.0 != key.0)).cloned().collect(),
             columns,
             next_group: 0,
             rows_left_in_group: 0,
@@ -68,6 +72,10 @@ impl Parquet {
             line: 0,
             bytes: 0,
         })
+    }
+
+    pub(super) fn has_rows(&self) -> bool {
+        self.file.metadata().file_metadata().num_rows() > 0
     }
 
     /// False at the end of the file.
@@ -101,6 +109,7 @@ impl Source for Parquet {
         self.line += 1;
         if record.line == 0 {
             self.columns.iter().for_each(|(name, _)| record.push(name));
+            self.keys.iter().for_each(|(name, _)| record.push(name));
             return Ok(true);
         }
         if self.batch_rows.is_empty() && !parsing(NAME, || self.read_batch())? {
@@ -114,6 +123,7 @@ impl Source for Parquet {
                 None => record.push_unreadable("holds lists or records"),
             }
         }
+        self.keys.iter().for_each(|(_, value)| record.push(value));
         if record.text.len() > limits::ROW_BYTES {
             return Err(fault(record.line, limits::long_row()));
         }

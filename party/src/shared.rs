@@ -1,0 +1,84 @@
+//! Tables whose rows stay in shared storage, as Parquet files that workers read for themselves.
+
+use std::path::{Component, Path, PathBuf};
+
+use dataset::{Folder, ReadOptions, Schema};
+use serde::{Deserialize, Serialize};
+use ulid::Ulid;
+
+use crate::error::{Context, Error, Result};
+use crate::party::Party;
+use crate::tables::{Description, TableRecord, reading_error};
+
+/// A client writes here what it hands over to the party.
+const INCOMING: &str = ".cofit/incoming";
+/// The party moves it here, and removes it with the table.
+const HANDED_OVER: &str = ".cofit/tables";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct InPlace {
+    /// Within the shared storage. None for a folder that was handed over.
+    folder: Option<PathBuf>,
+    pub files: Folder,
+}
+
+impl Party {
+    /// Reads the files once, to check them and to learn their columns.
+    pub(crate) fn add_folder(
+        &self,
+        name: &str,
+        folder: &str,
+        options: &ReadOptions,
+    ) -> Result<(TableRecord, Schema)> {
+        let (storage, within) = (self.shared_storage()?, self.locate(Path::new(folder))?);
+        let is_handed_over = within.parent() == Some(Path::new(INCOMING));
+        if within.starts_with(".cofit") && !is_handed_over {
+            return Err(Error::invalid("the folder `.cofit` is the party's own"));
+        }
+        let path = storage.join(&within);
+        let survey = || Folder::survey(&self.on_cluster(self.engine.clone())?, &path, options);
+        let (files, schema) = survey().map_err(reading_error)?;
+        let in_place = Some(InPlace { folder: (!is_handed_over).then_some(within), files });
+        self.add_version(name, Description { schema, in_place }, |version| {
+            let kept = storage.join(HANDED_OVER);
+            let keep = |()| std::fs::rename(&path, kept.join(version.to_string()));
+            match is_handed_over {
+                true => std::fs::create_dir_all(&kept).and_then(keep).cannot("keep the files"),
+                false => Ok(()),
+            }
+        })
+    }
+
+    pub(crate) fn folder_of(&self, rows: &InPlace, version: Ulid) -> Result<PathBuf> {
+        let handed_over = || Path::new(HANDED_OVER).join(version.to_string());
+        Ok(self.shared_storage()?.join(rows.folder.clone().unwrap_or_else(handed_over)))
+    }
+
+    pub(crate) fn discard_handed_over(&self, version: Ulid) {
+        let Ok(storage) = self.shared_storage() else { return };
+        let folder = storage.join(HANDED_OVER).join(version.to_string());
+        if folder.exists()
+            && let Err(error) = std::fs::remove_dir_all(&folder)
+        {
+            tracing::warn!("cannot remove {}: {error}", folder.display());
+        }
+    }
+
+    fn shared_storage(&self) -> Result<&Path> {
+        self.config.shared_storage.as_deref().ok_or_else(|| {
+            Error::invalid("this party has no shared storage; set `shared_storage` in party.toml")
+        })
+    }
+
+    /// A folder's true place within the storage. Of paths outside, nothing is told.
+    fn locate(&self, folder: &Path) -> Result<PathBuf> {
+        let storage = self.shared_storage()?;
+        let root = storage.canonicalize().cannot(format_args!("read {}", storage.display()))?;
+        let climbs = folder.components().any(|part| part == Component::ParentDir);
+        let found = storage.join(folder).canonicalize().ok().filter(|it| it.is_dir() && !climbs);
+        let within = found.and_then(|found| Some(found.strip_prefix(root).ok()?.to_owned()));
+        within.ok_or_else(|| {
+            Error::invalid(format!("there is no folder {folder:?} in {}", storage.display()))
+        })
+    }
+}
