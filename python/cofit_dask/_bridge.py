@@ -114,7 +114,8 @@ class Bridge:
             key = ("cofit.report", self._session, id)
             future = self._client.submit(_tasks.report_of, future, key=key, priority=1)
         try:
-            report = await self._client.gather(future)
+            # Gathers that overlap share one request, which must outlive any of them.
+            report = await asyncio.shield(self._client.gather(future))
         except asyncio.CancelledError:
             if id in self._bundles:
                 raise ClusterError(f"the scheduler at {self._address} was lost") from None

@@ -79,7 +79,9 @@ def test_a_dask_frame_is_uploaded_and_its_files_go_with_the_table(sites, storage
     frame = people(300).assign(y=lambda it: it["y"].map({0: "no", 1: "yes"}), w=2.0)
     sites["bank"].upload("lazy", dd.from_pandas(frame, 12), weight="w")
     sites["bank0"].upload("lazy", frame, weight="w")
-    assert scores(sites["bank"], "lazy").equals(scores(sites["bank0"], "lazy"))
+    pd.testing.assert_frame_equal(
+        *(scores(sites[name], "lazy") for name in ("bank", "bank0")), check_exact=True
+    )
     assert [len(list(folder.iterdir())) for folder in handed_over(storage)] == [12]
     sites["bank"]._remove("lazy")
     assert handed_over(storage) == []
@@ -110,7 +112,7 @@ def test_a_vertical_estimator_takes_dask_frames_and_scores_online(sites, cluster
 
     clients = cluster.scheduler.log.read_text().count("Receive client")
     sites.servers["telco"].bind({"id": model.job_.id, "model": model.job_.id}, "lazy")
-    live = sites["bank"].predict(model.job_.id, frame[["a", "town"]].head())
+    live = sites["bank"].score(model.job_.id, frame[["a", "town"]].head())
     assert live["score"].tolist() == found[:5, 1].tolist()
     assert cluster.scheduler.log.read_text().count("Receive client") == clients
     sites.servers["telco"].open("DELETE", f"/models/{model.job_.id}/bind").close()

@@ -73,7 +73,7 @@ def test_a_worker_killed_in_the_middle_of_a_tree_costs_only_time(loaded, cluster
     os.kill(processes[eventually(lambda: watcher.run_on_scheduler(holders))[0]], signal.SIGKILL)
     assert loaded.results(job, "bank", "telco") == results(loaded, name, "bank0", "telco0")
     assert cluster.scheduler.log.read_text().count("Remove w") > lost
-    assert job.info()["attempt"] == 1
+    assert job.logs().count(f"{JOBS[name][1][0]['use']} started") == 1
     watcher.wait_for_workers(2)
 
 

@@ -91,6 +91,6 @@ def test_tls_works_a_stranger_is_refused_and_a_lost_scheduler_fails_the_job(pair
 
         steps = [*PSI, {"use": "secureboost", "with": {"num_trees": 1000}}]
         job = submit("c", steps, scheduler=cluster.address, timeout_seconds=2, **files)
-        eventually(lambda: sites.servers["c"].call("GET", f"/jobs/{job}")["rows"])
+        eventually(lambda: sites["c"].job(job).info()["steps"][1]["state"] == "running")
         cluster.scheduler.kill()
         assert f"the scheduler at {cluster.address} was lost" in reason(sites, "c", job)
