@@ -20,7 +20,7 @@ class Binary:
         self._socket, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [_find(), "dask-worker"], stdin=theirs, start_new_session=True
+                [_find(), "dask-worker"], stdin=theirs.fileno(), start_new_session=True
             )
         self._reader = self._socket.makefile("rb")
         try:

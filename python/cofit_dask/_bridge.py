@@ -228,7 +228,7 @@ def _is_local(address: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
-        return host == "localhost"
+        return bool(host == "localhost")
 
 
 def _reason(error: Exception) -> str:

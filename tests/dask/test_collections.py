@@ -23,7 +23,7 @@ def add(sites, name, folder, *flags):
 def scores(party, table):
     steps = [{"use": "psi"}, {"use": "secureboost", "with": ALONE}]
     job = {"guest": party.name, "data": {party.name: table}, "steps": steps}
-    return party.submit(job).wait().output().sort_index()
+    return party.submit(job).wait().output().sort_index().to_csv(float_format=float.hex)
 
 
 def handed_over(storage):
@@ -41,7 +41,7 @@ def test_partitioned_parquet_is_read_in_place_as_one_file_would_be(sites, storag
     assert '--categorical "code"' in add(sites, "people", "people").stderr
     assert add(sites, "people", "people", "--categorical=code").returncode == 0
     sites["bank0"].upload("people", frame)
-    assert scores(sites["bank"], "people").equals(scores(sites["bank0"], "people"))
+    assert scores(sites["bank"], "people") == scores(sites["bank0"], "people")
     ours, whole = (sites.servers[name].call("GET", "/tables/people") for name in ("bank", "bank0"))
     assert (ours["columns"], ours["label"]) == (whole["columns"], whole["label"])
 
@@ -79,9 +79,7 @@ def test_a_dask_frame_is_uploaded_and_its_files_go_with_the_table(sites, storage
     frame = people(300).assign(y=lambda it: it["y"].map({0: "no", 1: "yes"}), w=2.0)
     sites["bank"].upload("lazy", dd.from_pandas(frame, 12), weight="w")
     sites["bank0"].upload("lazy", frame, weight="w")
-    pd.testing.assert_frame_equal(
-        *(scores(sites[name], "lazy") for name in ("bank", "bank0")), check_exact=True
-    )
+    assert scores(sites["bank"], "lazy") == scores(sites["bank0"], "lazy")
     assert [len(list(folder.iterdir())) for folder in handed_over(storage)] == [12]
     sites["bank"]._remove("lazy")
     assert handed_over(storage) == []

@@ -12,8 +12,9 @@ fn refused<T>(result: crate::Result<T>, words: &str) {
 
 #[test]
 fn the_sample_settings_load_and_the_manual_has_every_key() {
-    let config =
-        Config::parse(&SAMPLE.replace("# api_", "api_").replace("# proxy", "proxy")).unwrap();
+    let optional = ["api_", "proxy", "shared_storage", "[dask]", "scheduler", "tls_"];
+    let enable = |text: String, key: &&str| text.replace(&format!("# {key}"), key);
+    let config = Config::parse(&optional.iter().fold(SAMPLE.into(), enable)).unwrap();
     assert_eq!(config.engine().memory_bytes, 4096 << 20);
     for (key, value) in json!(config).as_object().unwrap() {
         assert!(!value.is_null(), "the sample lacks {key}");

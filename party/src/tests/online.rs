@@ -50,7 +50,9 @@ fn each_row_gets_its_score_or_the_cause_and_bindings_outlive_a_restart() {
     introduce(&bank, &telco);
     assert_eq!(predict(&bank, "live", rows), answer);
     let log = telco.get("/audit").text;
-    assert!(log.contains("bound model") && log.contains("asked about ids") && !log.contains("c11"));
+    assert!(log.contains("bound model") && log.contains("asked about ids"));
+    // A hash can have these letters within it.
+    assert!(log.split(|c: char| !c.is_alphanumeric()).all(|word| word != "c11"));
 
     telco.put("/tables/usage", "id,minutes\nc11,0\n").expect(201);
     assert_eq!(one(&bank, "live")["prediction"], "0");
