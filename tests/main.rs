@@ -3,6 +3,7 @@
 mod bad_input;
 mod deployment;
 mod formats;
+mod graphs;
 mod horizontal;
 mod local;
 mod operations;

@@ -6,6 +6,7 @@ mod console;
 mod demo;
 mod fate;
 mod files;
+mod graphs;
 mod local;
 mod outputs;
 mod progress;
@@ -140,7 +141,7 @@ fn run(Cli { home, server, json, command }: Cli) -> Result<Report> {
         Command::Init(init) => init.run(&home()?),
         Command::Serve(serve) => serve.run(&home()?, json),
         Command::Peer(command) => command.run(&client()?),
-        Command::Data(command) => command.run(&client()?),
+        Command::Data(command) => command.run(client),
         Command::Grant(command) => command.run(&client()?),
         Command::Job(remote::job::Command::Convert { file, out }) => {
             fate::convert(&file, out.as_deref())

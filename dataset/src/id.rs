@@ -9,20 +9,35 @@ pub(crate) fn push_part(id: &mut String, part: &str) {
     }
 }
 
+pub(crate) fn joined<const N: usize>(parts: [&str; N]) -> String {
+    let mut id = String::new();
+    parts.iter().for_each(|part| push_part(&mut id, part));
+    id
+}
+
+/// The parts of an id that was read from several columns.
+pub fn parts(id: &str) -> Vec<String> {
+    let (mut parts, mut part, mut chars) = (Vec::new(), String::new(), id.chars().chain(['|']));
+    while let Some(c) = chars.next() {
+        match c {
+            '\\' => part.extend(chars.next()),
+            '|' => parts.push(std::mem::take(&mut part)),
+            _ => part.push(c),
+        }
+    }
+    parts
+}
+
 /// Rewrites each part of an id that was read from this many columns. An empty part empties the id.
 pub fn map_id(id: &str, columns: usize, rewrite: impl Fn(&str) -> String) -> String {
     if columns <= 1 {
         return rewrite(id);
     }
-    let (mut mapped, mut part, mut chars) = (String::new(), String::new(), id.chars().chain(['|']));
-    while let Some(c) = chars.next() {
-        match c {
-            '\\' => part.extend(chars.next()),
-            '|' => match rewrite(&std::mem::take(&mut part)) {
-                part if part.is_empty() => return part,
-                part => push_part(&mut mapped, &part),
-            },
-            _ => part.push(c),
+    let mut mapped = String::new();
+    for part in parts(id) {
+        match rewrite(&part) {
+            part if part.is_empty() => return part,
+            part => push_part(&mut mapped, &part),
         }
     }
     mapped

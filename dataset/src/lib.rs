@@ -1,10 +1,11 @@
-//! Readers, schemas and the training matrix.
+//! Readers, schemas, the training matrix and graphs.
 //!
 //! A user's file becomes a [`Dataset`]: a [`Schema`] and a table of [`Rows`], whose numbers lie in
 //! a [`Matrix`]. Results go back to the user as an [`Output`].
 
 mod error;
 mod formula;
+pub mod graph;
 mod id;
 mod matrix;
 mod options;
@@ -18,7 +19,7 @@ mod tests;
 
 pub use error::{Error, Result};
 pub use formula::guard as guard_formula;
-pub use id::map_id;
+pub use id::{map_id, parts as id_parts};
 pub use matrix::{Matrix, SortedColumns};
 pub use options::{Absent, Format, ReadOptions};
 pub use output::{Cells, Output, Values};

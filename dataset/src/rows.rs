@@ -52,4 +52,6 @@ pub struct Dataset {
     pub schema: Schema,
     /// Its rows, in the order of the file.
     pub rows: Table<u64, Rows>,
+    /// The edges, if the rows are the nodes of a graph.
+    pub graph: Option<crate::graph::Structure>,
 }

@@ -101,6 +101,9 @@ pub struct Schema {
     pub delimiter: Option<char>,
     /// What the reader guessed or warns of. Notes quote cells, so they are for the owner only.
     pub notes: Vec<String>,
+    /// The types and the edges, if the rows are the nodes of a graph.
+    #[serde(default)]
+    pub graph: Option<crate::graph::Outline>,
 }
 
 impl Schema {

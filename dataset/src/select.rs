@@ -21,6 +21,7 @@ impl Schema {
             weight: self.weight.clone(),
             base_margins: self.base_margins.clone(),
             notes: Vec::new(),
+            graph: self.graph.clone(),
             ..*self
         }
     }
@@ -36,7 +37,7 @@ impl Dataset {
     /// The same table with only the fields that have one of these names.
     pub fn only(&self, names: &[String]) -> computing::Result<Self> {
         let rows = self.rows.map_values(Select(self.schema.positions(names)))?;
-        Ok(Self { schema: self.schema.only(names), rows })
+        Ok(Self { schema: self.schema.only(names), rows, graph: self.graph.clone() })
     }
 }
 

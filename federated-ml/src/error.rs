@@ -135,3 +135,13 @@ impl From<crypto::Error> for Error {
         Self::opaque(error.to_string())
     }
 }
+
+impl From<dataset::Error> for Error {
+    fn from(error: dataset::Error) -> Self {
+        match error {
+            dataset::Error::Computing(error) => error.into(),
+            dataset::Error::Io(error) => Self::storage(error),
+            _ => Self::opaque(error.to_string()),
+        }
+    }
+}

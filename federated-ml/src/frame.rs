@@ -17,6 +17,8 @@ pub(crate) enum Purpose {
     Validation,
     Test,
     Scored,
+    /// Of a graph: scored beside the others, and not measured.
+    Other,
 }
 
 impl Purpose {
@@ -26,6 +28,7 @@ impl Purpose {
             Self::Validation => "validation",
             Self::Test => "test",
             Self::Scored => "scored",
+            Self::Other => "other",
         }
     }
 }
@@ -56,13 +59,16 @@ pub(crate) struct Frame {
     pub findings: Arc<Findings>,
     /// Whether the rows have been through the intersection.
     pub aligned: bool,
+    /// The party's table, if it is a graph.
+    pub graph: Option<Arc<Dataset>>,
 }
 
 impl Frame {
     pub(crate) fn new(data: Dataset, purpose: Purpose) -> Self {
+        let graph = data.graph.is_some().then(|| Arc::new(data.clone()));
         let parts = vec![Part { purpose, rows: data.rows }];
         let (schema, findings) = (Arc::new(data.schema), Arc::default());
-        Self { schema, parts, scores: None, baseline: None, findings, aligned: false }
+        Self { schema, parts, scores: None, baseline: None, findings, aligned: false, graph }
     }
 
     /// For a step that changes the rows, after which scores would not fit them.

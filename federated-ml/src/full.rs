@@ -37,7 +37,7 @@ pub(crate) fn output(cx: &Context, done: &Done) -> Result<Option<Output>> {
     let Some(scores) = done.output.as_ref().filter(|_| done.frame.scores.is_some()) else {
         return rows(&done.frame, done.frame.schema.clone()).map(Some);
     };
-    if done.frame.schema.label.is_none() {
+    if done.frame.schema.label.is_none() || scores.header.iter().any(|name| name == "label") {
         return Ok(None);
     }
     let labels = rows(&done.frame, Arc::new(done.frame.schema.without_fields()))?;
@@ -46,7 +46,7 @@ pub(crate) fn output(cx: &Context, done: &Done) -> Result<Option<Output>> {
 }
 
 /// The label, and then the schema's columns.
-fn rows(frame: &Frame, schema: Arc<Schema>) -> Result<Output> {
+pub(crate) fn rows(frame: &Frame, schema: Arc<Schema>) -> Result<Output> {
     let label = schema.label.iter().map(|label| &label.name);
     let header = label.chain(schema.fields.iter().map(|field| &field.name)).cloned().collect();
     by_line(frame, header, |_, part| part.rows.map_partitions(Spell(schema.clone(), part.purpose)))

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::features::transform::Transform;
 use crate::frame::Frame;
 use crate::inputs::Inputs;
-use crate::model::{Fitted, Model};
+use crate::model::{Fitted, Model, needs_graph};
 use crate::psi::{Matching, Psi};
 use crate::step::{Place, Stage, to_json};
 
@@ -85,6 +85,7 @@ impl Lineage {
                         frame = Transform::keeping(inputs.clone()).apply(frame)?;
                     }
                 }
+                Stage::Graph => return Err(needs_graph()),
                 Stage::Ids(_) | Stage::Other => {}
             }
         }

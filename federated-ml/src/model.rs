@@ -118,3 +118,7 @@ impl Fitted {
 pub(crate) fn damaged(why: impl std::fmt::Display) -> Error {
     Error::private(format!("the model is damaged: {why}"), "its part of the model is damaged")
 }
+
+pub(crate) fn needs_graph() -> Error {
+    Error::shared("this model needs each node's neighbours, so it can only score a graph, in a job")
+}

@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::features::transform::Transform;
 use crate::features::{Binning, Correlation, Impute, OneHot, Scale, Select, Stability, Statistics};
 use crate::frame::Frame;
+use crate::horizontal::{GraphEmbeddings, GraphLinks, GraphNodes};
 use crate::horizontal::{HorizontalBoost, HorizontalKmeans, HorizontalLogistic, HorizontalMlp};
 use crate::job::{Cost, Load, Reveals};
 use crate::online::Live;
@@ -38,6 +39,9 @@ pub(crate) const REGISTRY: &[Entry] = &[
     entry::<HorizontalLogistic>(),
     entry::<HorizontalMlp>(),
     entry::<HorizontalKmeans>(),
+    entry::<GraphNodes>(),
+    entry::<GraphLinks>(),
+    entry::<GraphEmbeddings>(),
     entry::<Scorecard>(),
     entry::<Evaluate>(),
     entry::<Stability>(),
@@ -95,6 +99,8 @@ pub(crate) struct Needs {
     pub smallest_group: Option<u32>,
     /// What it spends, if it trains with differential privacy.
     pub epsilon: Option<f64>,
+    /// The fewest contributors to a sum over neighbours, if sites exchange those.
+    pub neighbour_sums: Option<u32>,
 }
 
 impl Needs {
@@ -108,6 +114,7 @@ impl Needs {
             smallest_sum: self.smallest_sum.into_iter().chain(other.smallest_sum).min(),
             smallest_group: self.smallest_group.into_iter().chain(other.smallest_group).min(),
             epsilon: self.epsilon.or(other.epsilon),
+            neighbour_sums: self.neighbour_sums.or(other.neighbour_sums),
         }
     }
 }
@@ -146,6 +153,8 @@ pub(crate) enum Stage {
     Ids(Psi),
     Columns(Transform),
     Learner(Box<dyn Live>),
+    /// It needs the row's neighbours too.
+    Graph,
     Other,
 }
 
@@ -183,6 +192,8 @@ pub(crate) trait Definition:
     const SAMPLES: bool = false;
     /// Whether it takes several inputs.
     const JOINS: bool = false;
+    /// Whether it takes the party's table as it is, with its edges.
+    const READS_GRAPH: bool = false;
 
     /// The shape of the output. Notes why the input or the parameters will not do.
     fn plan(&self, input: Shape, problems: &mut Vec<String>) -> Shape;
@@ -235,6 +246,7 @@ pub(crate) struct Entry {
     pub place: Place,
     pub samples: bool,
     pub joins: bool,
+    pub reads_graph: bool,
     pub schema: fn() -> Value,
     pub configure: fn(Value) -> serde_json::Result<Box<dyn Configured>>,
     pub restore: fn(&Value) -> serde_json::Result<Box<dyn Step>>,
@@ -248,6 +260,7 @@ const fn entry<D: Definition>() -> Entry {
         place: D::PLACE,
         samples: D::SAMPLES,
         joins: D::JOINS,
+        reads_graph: D::READS_GRAPH,
         schema: schema_of::<D>,
         configure: |parameters| Ok(Box::new(serde_json::from_value::<D>(parameters)?)),
         restore: D::restore,

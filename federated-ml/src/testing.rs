@@ -14,6 +14,9 @@ use crate::{Checkpoints, Error, Job, Model, Observer, Result, Run, Use};
 /// The parties' names, in job order.
 pub(crate) const NAMES: [&str; 5] = ["bank", "telco", "shop", "clinic", "school"];
 
+/// In a party's file, this makes what is before it the nodes of a graph, and the rest its edges.
+pub(crate) const EDGES: &str = "\u{c}";
+
 /// A job for the first `parties` of [`NAMES`], with the keys of `rest`.
 pub(crate) fn job(parties: usize, rest: Value) -> Job {
     let data: Map<String, Value> =
@@ -185,11 +188,15 @@ impl World {
     }
 
     pub(crate) fn read(&self, party: usize, engine: &Engine) -> Option<Dataset> {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, self.files.get(party)?).unwrap();
-        let options =
-            if party == 0 { self.guest_options.clone() } else { self.host_options.clone() };
-        Some(dataset::read(engine, file.path(), &options).unwrap_or_else(|error| panic!("{error}")))
+        let (folder, text) = (tempfile::tempdir().unwrap(), self.files.get(party)?);
+        let files = ["nodes.csv", "edges.csv"].map(|name| folder.path().join(name));
+        files.iter().zip(text.split(EDGES)).for_each(|it| std::fs::write(it.0, it.1).unwrap());
+        let options = if party == 0 { &self.guest_options } else { &self.host_options };
+        let read = match text.contains(EDGES) {
+            true => dataset::graph::read(engine, folder.path(), options),
+            false => dataset::read(engine, &files[0], options),
+        };
+        Some(read.unwrap_or_else(|error| panic!("{error}")))
     }
 }
 

@@ -323,6 +323,11 @@ impl Home {
         self.schemas().join(storage.to_string())
     }
 
+    /// The cache of a graph's partitions.
+    pub(crate) fn partitions_of(&self, storage: Ulid) -> PathBuf {
+        self.path("state/partitions").join(storage.to_string())
+    }
+
     pub(crate) fn models(&self) -> PathBuf {
         self.path("state/models")
     }

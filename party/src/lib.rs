@@ -10,6 +10,7 @@ mod dashboard;
 mod error;
 mod files;
 mod grants;
+mod graphs;
 mod home;
 mod jobs;
 mod merging;

@@ -36,8 +36,8 @@ pub(crate) struct Terms {
     /// The fewest common ids with which a job may go on.
     #[serde(default)]
     pub min_intersection: u64,
-    /// The lowest `min_leaf_rows` of a job. Across sites, also its lowest `min_category_rows` and
-    /// `min_cluster_rows`.
+    /// The lowest `min_leaf_rows` of a job. Across sites, also its lowest `min_category_rows`,
+    /// `min_cluster_rows` and `min_contributors`.
     #[serde(default = "safe_leaf_rows")]
     pub min_leaf_rows: u32,
     /// The most ids that all jobs together may test against the table.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use computing::Engine;
+use dataset::graph::Structure;
 use dataset::{Dataset, ReadOptions, Schema};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,7 @@ use ulid::Ulid;
 
 use crate::error::{Context, Error, Result};
 use crate::files;
+use crate::graphs::is_archive;
 use crate::party::{Party, State};
 use crate::shared::InPlace;
 use crate::store::Record;
@@ -101,10 +103,15 @@ impl Party {
         file: &Path,
         options: &ReadOptions,
     ) -> Result<(TableRecord, Schema)> {
-        let Dataset { schema, rows } =
-            dataset::read(&self.engine, file, options).map_err(reading_error)?;
-        let save =
-            |storage: Ulid| self.engine.save(&storage.to_string(), &rows).cannot("store the table");
+        let Dataset { schema, rows, graph } = match is_archive(file).cannot("read the upload")? {
+            true => self.read_graph(file, options)?,
+            false => dataset::read(&self.engine, file, options).map_err(reading_error)?,
+        };
+        let save = |storage: Ulid| {
+            let name = storage.to_string();
+            let edges = graph.iter().try_for_each(|graph| graph.save(&self.engine, &name));
+            edges.and_then(|()| self.engine.save(&name, &rows)).cannot("store the table")
+        };
         self.add_version(name, Description { schema, in_place: None }, save)
     }
 
@@ -186,7 +193,13 @@ impl Party {
             None => Ok(engine.load(&table.storage.to_string()).cannot("read the table")?),
             Some(rows) => rows.files.rows(engine, &self.folder_of(&rows, table.storage)?, &schema),
         };
-        Ok(rows.map(|rows| Dataset { schema, rows }))
+        let cache = self.home.partitions_of(table.storage);
+        let graph = schema
+            .graph
+            .as_ref()
+            .map(|_| Structure::load(engine, &table.storage.to_string(), cache));
+        let graph = graph.transpose().cannot("read the table")?;
+        Ok(rows.map(|rows| Dataset { schema, rows, graph }))
     }
 
     /// Frees a version, unless it is the current one or a job that may still run was checked against it.
@@ -195,7 +208,9 @@ impl Party {
             return;
         }
         self.discard_handed_over(storage);
-        match self.engine.delete(&storage.to_string()) {
+        files::discard(&self.home.partitions_of(storage));
+        let name = storage.to_string();
+        match Structure::delete(&self.engine, &name).and_then(|()| self.engine.delete(&name)) {
             Ok(()) => files::discard(&self.home.schema(storage)),
             Err(error) => tracing::warn!("cannot free an old version of a table: {error}"),
         }

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from cofit import _cells, _dask, _frames, _online
+from cofit import _dask, _frames, _graphs, _online
 from cofit._address import Address, StrPath
 from cofit._job import Job
 from cofit._rest import Rest, to_json
@@ -87,12 +87,29 @@ class Client:
         ids, frame = _frames.split_ids(frame, id)
         _frames.check_ids(ids)
         labels, weights, frame = _label_and_weight(frame, label, weight)
-        table = _frames.encode(
-            ids,
-            _frames.features(frame),
-            None if labels is None else (str(labels.name), _cells.label(labels)),
-            None if weights is None else (str(weights.name), _cells.feature(weights)),
-        )
+        table = _frames.encode(ids, _frames.features(frame), *_frames.roles(labels, weights))
+        self._store(name, table, ids, None if labels is None else _frames.Classes(labels))
+
+    def upload_graph(
+        self,
+        name: str,
+        nodes: pd.DataFrame,
+        edges: pd.DataFrame,
+        *,
+        id: Hashable | None = None,
+        label: Hashable | None = None,
+        weight: Hashable | None = None,
+    ) -> None:
+        """Store a graph as the table `name`. The edges name their ends in `src` and `dst`.
+
+        The options are those of `upload`, for the nodes. `label` is `y` or else `label` by default.
+        """
+        ids, nodes = _frames.split_ids(nodes, id)
+        _frames.check_ids(ids)
+        if label is None and "label" in nodes and "y" not in nodes:
+            label = "label"
+        labels, weights, nodes = _label_and_weight(nodes, label, weight)
+        table = _graphs.encode(ids, nodes, edges, *_frames.roles(labels, weights))
         self._store(name, table, ids, None if labels is None else _frames.Classes(labels))
 
     def _upload_partitions(

@@ -137,12 +137,8 @@ def _write(
         ids = pd.RangeIndex(first_row, first_row + len(part))
     if plan.trained_as is not None:
         part = part.set_axis(list(map(str, part.columns)), axis="columns")[list(plan.trained_as)]
-    table = _frames.encode(
-        ids,
-        _frames.features(part, plan.trained_as),
-        None if labels is None else (str(labels.name), _cells.label(labels)),
-        None if weights is None else (str(weights.name), _cells.feature(weights)),
-    )
+    columns = _frames.features(part, plan.trained_as)
+    table = _frames.encode(ids, columns, *_frames.roles(labels, weights))
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(table.parquet)
     return table.options, {str(name): _cells.kind_of(column) for name, column in part.items()}

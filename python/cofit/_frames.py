@@ -81,6 +81,15 @@ def features(
     }
 
 
+def roles(
+    labels: pd.Series | None, weights: pd.Series | None
+) -> tuple[tuple[str, pa.Array] | None, tuple[str, pa.Array] | None]:
+    return (
+        None if labels is None else (str(labels.name), _cells.label(labels)),
+        None if weights is None else (str(weights.name), _cells.feature(weights)),
+    )
+
+
 class Classes:
     """Turns the classes that a party names into the labels that they came from."""
 
@@ -162,6 +171,8 @@ def _needs_saying(array: pa.Array) -> bool:
 def decode(parquet: bytes, ids: pd.Index | None, classes: Classes | None) -> pd.DataFrame:
     """A step's output, indexed by id. It is given the types of `ids` and `classes`, where known."""
     table = pq.ParquetFile(pa.BufferReader(parquet)).read()
+    if "id" not in table.column_names:  # The rows are pairs of nodes.
+        return table.to_pandas()
     frame = table.to_pandas().set_index("id")
     if ids is not None:
         places = pc.index_in(table["id"], id_texts(ids).fill_null(""))

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 
+import pandas as pd
 import pytest
 from sites import BINARY, eventually, expect_released, people, tasks_of_cofit
 
@@ -99,4 +100,18 @@ def test_a_local_run_takes_a_cluster(cluster, watcher, tmp_path):
     subprocess.run(command, cwd=tmp_path, check=True)
     assert (tmp_path / "ids.csv").read_text().split() == ["id", "2", "3"]
     assert cluster.scheduler.log.read_text().count("Receive client") == clients + 2
+    expect_released(watcher)
+
+
+def test_a_graph_learner_gives_the_same_on_dask(sites, watcher):
+    nodes = people(300)
+    edges = pd.DataFrame({"src": nodes.index, "dst": nodes.sort_values("a").index})
+    steps = [{"use": "graph-links", "with": {"epochs": 2, "clusters": 6}}]
+    found = []
+    for name in ("bank", "bank0"):
+        sites[name].upload_graph("graph", nodes, edges)
+        job = sites[name].submit({"guest": name, "data": {name: "graph"}, "steps": steps})
+        found.append(job.wait().output())
+    assert len(found[0]) > 0
+    assert found[0].equals(found[1])
     expect_released(watcher)

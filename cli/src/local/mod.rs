@@ -84,10 +84,10 @@ pub(crate) enum Command {
 
 #[derive(clap::Args)]
 pub(crate) struct Files {
-    /// The guest's file, which has the labels
+    /// The guest's file, which has the labels, or its folder with a graph
     #[arg(long, value_name = "FILE")]
     guest: PathBuf,
-    /// A host's file; repeat it for each host
+    /// A host's file or folder; repeat it for each host
     #[arg(long, value_name = "FILE")]
     host: Vec<PathBuf>,
 }
@@ -121,7 +121,8 @@ impl Command {
                     !no_arbiter,
                     &set,
                 )?;
-                run_into_folder(&job, &files.paths(), options, &out, false)
+                // On a graph, the scores of training are a result: they are those of unlabelled nodes too.
+                run_into_folder(&job, &files.paths(), options, &out, job.demands().edges)
             }
             Command::Predict { dir, files, out, options } => {
                 predict(&dir, &files.paths(), options, &out)
@@ -240,7 +241,8 @@ fn predict(dir: &Path, paths: &[PathBuf], options: Options, out: &Path) -> Resul
     );
     let job = jobs::scoring(&names, model)?;
     let format = outputs::format_of(out)?;
-    files::check_out(out, &[paths, &manifest.paths(dir)].concat())?;
+    let graphs = paths.iter().flat_map(|path| dataset::graph::files(path).into_iter().flatten());
+    files::check_out(out, &[paths, &manifest.paths(dir), &Vec::from_iter(graphs)].concat())?;
 
     let (fleet, _) = launch(&job, paths, options, &manifest.parties)?;
     for party in &fleet.parties {

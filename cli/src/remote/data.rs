@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::client::Client;
 use crate::console::{self, Report, items, show, table};
 use crate::read_flags::{self, ReadFlags};
-use crate::{files, results};
+use crate::{graphs, results};
 
 /// How many columns are listed. `--json` has all.
 const SHOWN: usize = 1_000;
@@ -20,7 +20,8 @@ pub(crate) enum Command {
     Add {
         /// The table's name in jobs
         name: String,
-        /// The file: CSV, TSV, xlsx, Parquet, libsvm or tag:value. Text may be gzipped
+        /// The file: CSV, TSV, xlsx, Parquet, libsvm or tag:value. Text may be gzipped. Or a
+        /// folder that holds a graph, as nodes.csv and edges.csv
         file: PathBuf,
         /// FILE is a folder of Parquet files in the party's `shared_storage`, to be read in place
         #[arg(long)]
@@ -40,19 +41,22 @@ pub(crate) enum Command {
         /// The table
         name: String,
     },
+    /// Divide one graph among parties, for a trial. It needs no server
+    SplitGraph(Box<graphs::Split>),
 }
 
 impl Command {
-    pub(crate) fn run(self, client: &Client) -> Result<Report> {
+    pub(crate) fn run(self, client: impl Fn() -> Result<Client>) -> Result<Report> {
         match self {
+            Command::SplitGraph(split) => split.run(),
             Command::Add { name, file, shared, read } => {
                 let (mut query, origin) =
                     (read_flags::query(&(*read).into()), file.display().to_string());
                 let table = if shared {
                     query.push(("folder".into(), origin.clone()));
-                    client.add_table(&name, &query, String::new())
+                    client()?.add_table(&name, &query, String::new())
                 } else {
-                    client.add_table(&name, &query, files::open(&file)?)
+                    client()?.add_table(&name, &query, graphs::open_table(&file)?)
                 };
                 let table = table.with_context(|| origin.clone())?;
                 warn_of_notes(&table, &origin);
@@ -65,22 +69,25 @@ impl Command {
                 Ok(Report::new(table, text))
             }
             Command::List => super::list(
-                client,
+                &client()?,
                 "tables",
                 &["name", "version", "rows", "columns", "label", "added"],
             ),
             Command::Show { name } => {
-                let table = client.get(&["tables", &name])?;
+                let table = client()?.get(&["tables", &name])?;
                 warn_of_notes(&table, &name);
                 let about = super::describe(
                     &table,
                     &["name", "version", "rows", "id", "weight", "delimiter", "absent", "added"],
                 );
-                let text = results::paragraphs([about, columns(&table, SHOWN)]);
+                let graph = edges(&table)
+                    .map(|edges| format!("The rows are the nodes of a graph with {edges}."));
+                let text =
+                    results::paragraphs([about, graph.unwrap_or_default(), columns(&table, SHOWN)]);
                 Ok(Report::new(table, text))
             }
             Command::Remove { name } => {
-                client.delete(&["tables", &name])?;
+                client()?.delete(&["tables", &name])?;
                 Ok(Report::new(json!({ "removed": name }), format!("Removed the table {name}.")))
             }
         }
@@ -100,7 +107,16 @@ pub(crate) fn outline(table: &Value) -> String {
     let columns = console::count(items(&table["columns"]).len() as u64, "column");
     let label =
         table["label"]["name"].as_str().map(|name| format!(", label {name:?}")).unwrap_or_default();
-    format!("{rows}, {columns}{label}")
+    format!("{rows}, {columns}{label}{}", edges(table).map_or("".into(), |it| format!(", {it}")))
+}
+
+/// Such as `5,278 edges (12 to other parties)`.
+fn edges(table: &Value) -> Option<String> {
+    let edges = console::count(table["graph"]["edges"].as_u64()?, "edge");
+    Some(match &table["graph"]["remote_edges"] {
+        remote if *remote == 0 => edges,
+        remote => format!("{edges} ({} to other parties)", show(remote)),
+    })
 }
 
 fn columns(about: &Value, most: usize) -> String {

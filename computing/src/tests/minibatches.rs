@@ -103,7 +103,8 @@ fn shuffling_is_seeded_and_redraws_or_only_reorders() {
 fn parties_with_different_columns_and_layouts_get_the_same_rows() {
     let engines = engines();
     let guest = table(&engines[0], 9000);
-    let host = engines[engines.len() - 1].parallelize_unkeyed(vec!["x".repeat(90); 9000], 7).unwrap();
+    let host =
+        engines[engines.len() - 1].parallelize_unkeyed(vec!["x".repeat(90); 9000], 7).unwrap();
     for how in [Strategy::Reorder, Strategy::Redraw, Strategy::Random] {
         let options = sized(5000, how(seed()));
         let ours = guest.minibatches(options.clone()).unwrap().data(3).unwrap();

@@ -68,6 +68,13 @@ impl Matrix {
         Parts { rows: self.rows(), columns, values, sparse: None, meta }.try_into()
     }
 
+    /// With the labels, weights and margins of `other`, which has the same rows.
+    pub(crate) fn like(mut self, other: &Self) -> Self {
+        assert_eq!(self.rows(), other.rows());
+        self.0.meta = other.0.meta.clone();
+        self
+    }
+
     /// Adds one label for each row. NaN is a missing label.
     pub fn with_labels(self, labels: Vec<f64>) -> Result<Self> {
         self.with(Meta::Label, 1, labels)

@@ -191,6 +191,19 @@ impl Header {
         !self.matches(name).is_empty()
     }
 
+    pub(super) fn position(&self, name: &str) -> Option<usize> {
+        self.matches(name).first().copied()
+    }
+
+    pub(super) fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// A cell without the spaces that are only this file's layout.
+    pub(super) fn unpadded<'a>(&self, cell: &'a str) -> &'a str {
+        if self.padded_ids { trim(cell) } else { cell }
+    }
+
     pub(super) fn read(source: &mut dyn Source, options: &ReadOptions) -> Result<Self> {
         let (row, has_title) = match search(source, options)? {
             Search::Found { header, titles } => (header, titles > 0),

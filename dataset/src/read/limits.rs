@@ -20,6 +20,8 @@ pub(super) const LEVEL_BYTES: usize = 128 << 20;
 pub(super) const BLOCK_BYTES: usize = 8 << 20;
 /// The highest index in a sparse file, and the most tags.
 pub(super) const SPARSE_COLUMNS: u32 = 1 << 20;
+/// Types of a graph's nodes, and of its edges.
+pub(super) const GRAPH_TYPES: usize = 2_000;
 /// What a compressed file may unpack to.
 const UNPACKED_BYTES: u64 = 64 << 30;
 /// The same for a workbook, whose text is held in memory.

@@ -9,6 +9,7 @@ mod column;
 mod decimal;
 mod folder;
 mod formats;
+pub(crate) mod graph;
 mod header;
 mod ids;
 mod levels;
@@ -44,7 +45,7 @@ pub fn read(engine: &Engine, path: &Path, options: &ReadOptions) -> Result<Datas
     let keep = |blocks: Stream| engine.from_columns(blocks);
     let (schema, rows, renumber) = read_into(Opened::new(path, options)?, options, keep)?;
     let rows = if renumber.changes_nothing() { rows } else { rows.map_values(renumber)? };
-    Ok(Dataset { schema, rows })
+    Ok(Dataset { schema, rows, graph: None })
 }
 
 type Stream<'a> = &'a mut dyn Iterator<Item = Result<Rows>>;

@@ -32,6 +32,34 @@ pub(super) trait Source {
     }
 }
 
+/// A source whose records something else sees too.
+pub(super) struct Watched<'a> {
+    pub(super) source: &'a mut dyn Source,
+    pub(super) watch: &'a dyn Fn(&Record),
+}
+
+impl Source for Watched<'_> {
+    fn next(&mut self, record: &mut Record) -> Result<bool> {
+        let found = self.source.next(record)?;
+        if found {
+            (self.watch)(record);
+        }
+        Ok(found)
+    }
+
+    fn may_have_decimal_commas(&self) -> bool {
+        self.source.may_have_decimal_commas()
+    }
+
+    fn is_exact(&self) -> bool {
+        self.source.is_exact()
+    }
+
+    fn sparse_columns(&self) -> Option<usize> {
+        self.source.sparse_columns()
+    }
+}
+
 /// What is wrong with a cell. It is an error only if the cell is used. The text follows "the cell".
 #[derive(Clone, Copy)]
 pub(super) enum Flaw {

@@ -72,7 +72,7 @@ impl Whole {
 
 fn try_read(bytes: impl AsRef<[u8]>, options: &ReadOptions) -> Result<Whole> {
     thread_local!(static ENGINE: Engine = engine());
-    let Dataset { schema, rows } = ENGINE.with(|engine| dataset(engine, bytes, options))?;
+    let Dataset { schema, rows, .. } = ENGINE.with(|engine| dataset(engine, bytes, options))?;
     let blocks: Vec<_> = rows.blocks().map(Result::unwrap).collect();
     let rows = Rows::concat(&blocks.iter().map(|block| &block.values).collect::<Vec<_>>());
     assert_eq!((schema.rows, schema.fields.len()), (rows.len() as u64, rows.matrix.columns()));

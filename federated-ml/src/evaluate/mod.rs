@@ -60,7 +60,7 @@ impl Step for Evaluate {
 
     fn run(&self, cx: &Context, frame: Frame) -> Result<Done> {
         let mut all = Map::new();
-        for part in &frame.parts {
+        for part in frame.parts.iter().filter(|part| part.purpose != Purpose::Other) {
             let measured = self.measure(cx, &frame, part.purpose)?;
             all.extend((!measured.is_null()).then(|| (part.purpose.name().into(), measured)));
         }

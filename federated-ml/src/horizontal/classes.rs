@@ -49,8 +49,14 @@ pub(super) fn agree(
         _ if asked.is_none() && own.fractional => Classes::Amounts,
         _ => Classes::Numbers(spelt.collect()),
     })?;
-    let is_text = |classes: &Classes| matches!(classes, Classes::Words(_));
-    if all.iter().any(|classes| is_text(classes) != is_text(&all[0])) {
+    let is_text = all.iter().any(|classes| matches!(classes, Classes::Words(_)));
+    // A site of a graph may have no label at all.
+    let has_numbers = |classes: &Classes| match classes {
+        Classes::Words(_) => false,
+        Classes::Numbers(all) => !all.is_empty(),
+        Classes::Amounts => true,
+    };
+    if is_text && all.iter().any(has_numbers) {
         return Err(Error::shared("the label holds numbers at one site and text at another"));
     }
     let [weight] = cx.team.total([own.weight])?;
@@ -64,13 +70,12 @@ pub(super) fn agree(
     if is_amount && asked.is_some_and(|asked| asked != Objective::Regression) {
         return Err(Error::shared(format!("the label has more than {MAX_CLASSES} classes")));
     }
-    if is_amount || (asked.is_none() && !is_text(&all[0]) && classes.len() > MAX_CLASSES) {
+    if is_amount || (asked.is_none() && !is_text && classes.len() > MAX_CLASSES) {
         let [mean] = cx.team.total([own.sum / weight])?;
         return Ok((Target { objective: Objective::Regression, classes: Vec::new() }, vec![mean]));
     }
     let weight_of = |(value, text): &(f64, String)| {
-        let is_class =
-            |own: f64| if is_text(&all[0]) { label.text(own) == *text } else { own == *value };
+        let is_class = |own: f64| if is_text { label.text(own) == *text } else { own == *value };
         own.values.iter().find(|own| is_class(own.0)).map_or(0.0, |own| own.1)
     };
     let weights = match count_classes {
@@ -80,7 +85,7 @@ pub(super) fn agree(
     let values = classes.iter().map(|class| class.0).zip(weights).collect();
     let (mut target, base) =
         labels::decide(&common, Seen { values, weight, ..Seen::default() }, asked)?;
-    if !is_text(&all[0]) {
+    if !is_text {
         target.classes = classes.into_iter().map(|class| class.1).collect();
     }
     Ok((target, base))

@@ -8,7 +8,9 @@ mod boost;
 mod classes;
 mod columns;
 mod fedavg;
+mod graph;
 mod kmeans;
+mod layer;
 mod meter;
 mod model;
 mod net;
@@ -23,6 +25,7 @@ use serde_json::Value;
 
 pub(crate) use self::boost::HorizontalBoost;
 pub(crate) use self::columns::agree as agree_on_columns;
+pub(crate) use self::graph::{GraphEmbeddings, GraphLinks, GraphNodes};
 pub(crate) use self::kmeans::HorizontalKmeans;
 pub(crate) use self::net::{HorizontalLogistic, HorizontalMlp};
 use crate::Job;

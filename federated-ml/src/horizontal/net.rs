@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::layer::{self, MAX_WEIGHTS};
 use super::meter::Meter;
 use super::model::Fitted;
 use super::network::{Gradient, Network, Predict, Snapshot};
@@ -26,8 +27,6 @@ use crate::labels::{self, Truths};
 use crate::step::{Definition, Done, Needs, Shape, Step, restore_sound};
 use crate::target::Objective;
 use crate::units::Units;
-
-const MAX_WEIGHTS: usize = 2_000_000;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -144,11 +143,7 @@ impl HorizontalMlp {
 
     fn check_layers(&self, problems: &mut Vec<String>) {
         Objective::check_offered(self.objective, problems);
-        if self.hidden_layers.len() > 8
-            || self.hidden_layers.iter().any(|units| !(1..=4096).contains(units))
-        {
-            problems.push("`hidden_layers`: give up to 8 numbers from 1 to 4096".into());
-        }
+        layer::check_hidden(&self.hidden_layers, problems);
         let plain = Self::default();
         let local = |it: &Self| (it.local_epochs, it.batch_size, it.proximal_mu);
         if !self.averages() && local(self) != local(&plain) {

@@ -3,10 +3,9 @@
 use computing::{Block, Input, Kernel, Task, register};
 use crypto::Seed;
 use dataset::Rows;
-use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use crate::descent::cholesky::dot;
+use super::layer::Layer;
 use crate::encoding::Probes;
 use crate::frame::Margins;
 use crate::labels::Truths;
@@ -14,7 +13,7 @@ use crate::target::Target;
 use crate::team::adds_up;
 use crate::units::Units;
 
-/// Its weights lie layer by layer and unit by unit, each unit's constant last.
+/// Its weights lie layer by layer.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Network {
     /// The terms, the hidden layers and the outputs.
@@ -24,40 +23,34 @@ pub(super) struct Network {
 }
 
 impl Network {
-    /// Each layer's inputs, the constant included, and its units.
-    fn layers(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> {
-        self.sizes.windows(2).map(|pair| (pair[0].saturating_add(1), pair[1]))
+    fn layers(&self) -> impl DoubleEndedIterator<Item = Layer> {
+        self.sizes.windows(2).map(|pair| Layer::new(pair[0], pair[1]))
     }
 
     pub(super) fn weights(&self) -> usize {
-        self.layers()
-            .fold(0, |sum: usize, (inputs, units)| sum.saturating_add(inputs.saturating_mul(units)))
+        self.layers().fold(0, |sum, layer| sum.saturating_add(layer.weights()))
     }
 
     /// For each weight, whether it is no constant.
     pub(super) fn penalised(&self) -> Vec<bool> {
-        self.layers()
-            .flat_map(|(inputs, units)| (1..=inputs * units).map(move |at| at % inputs != 0))
-            .collect()
+        self.layers().flat_map(Layer::penalised).collect()
     }
 
-    /// Zeros for a linear model, and otherwise uniform draws (Glorot and Bengio, 2010).
+    /// Zeros for a linear model, and otherwise draws.
     pub(super) fn start(&self, seed: &Seed) -> Vec<f64> {
-        let (mut rng, mut weights) = (seed.derive("start").rng(), Vec::new());
-        for (inputs, units) in self.layers() {
-            let bound =
-                if self.sizes.len() == 2 { 0.0 } else { (6.0 / (inputs + units) as f64).sqrt() };
-            weights.extend((0..inputs * units).map(|_| bound * rng.random_range(-1.0..1.0) + 0.0));
+        if self.sizes.len() == 2 {
+            return vec![0.0; self.weights()];
         }
-        weights
+        let mut rng = seed.derive("start").rng();
+        self.layers().flat_map(|layer| layer.start(&mut rng)).collect()
     }
 
     /// The input of each layer, and last the margins. `terms` ends in the constant.
     pub(super) fn forward(&self, mut weights: &[f64], terms: &[f64]) -> Vec<Vec<f64>> {
         let mut values = vec![terms.to_vec()];
-        for (inputs, units) in self.layers() {
-            let layer = weights.split_off(..inputs * units).unwrap_or_default();
-            let sums = layer.chunks(inputs).map(|unit| dot(unit, &values[values.len() - 1]));
+        for layer in self.layers() {
+            let own = weights.split_off(..layer.weights()).unwrap_or_default();
+            let sums = layer.sums(own, &values[values.len() - 1]);
             let next = match weights.is_empty() {
                 true => sums
                     .zip(&self.units.base)
@@ -83,23 +76,17 @@ impl Network {
         let margins = values.pop().unwrap_or_default();
         let mut slopes = self.units.slopes(&self.target, &margins, truth);
         let mut end = weights.len();
-        for (input, (inputs, units)) in values.iter().rev().zip(self.layers().rev()) {
-            let (layer, mut below) = (end - inputs * units..end, vec![0.0; inputs]);
-            let units = weights[layer.clone()]
-                .chunks(inputs)
-                .zip(gradient[layer.clone()].chunks_mut(inputs));
-            for ((unit, sums), &slope) in units.zip(&slopes).filter(|unit| *unit.1 != 0.0) {
-                sums.iter_mut().zip(input).for_each(|(sum, x)| *sum += factor * slope * x);
-                if layer.start > 0 {
-                    below.iter_mut().zip(unit).for_each(|(below, weight)| *below += slope * weight);
-                }
-            }
+        for (input, layer) in values.iter().rev().zip(self.layers().rev()) {
+            let own = end - layer.weights()..end;
+            let mut below = vec![0.0; if own.start > 0 { layer.inputs } else { 0 }];
+            let sides = (&weights[own.clone()], &mut gradient[own.clone()]);
+            layer.backward(sides, (input, &slopes), factor, &mut below);
             slopes = below
                 .iter()
                 .zip(input)
                 .map(|(slope, x)| if *x > 0.0 { *slope } else { 0.0 })
                 .collect();
-            end = layer.start;
+            end = own.start;
         }
         self.target.loss(&margins, truth) / self.units.loss
     }

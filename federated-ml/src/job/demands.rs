@@ -3,14 +3,15 @@
 use serde_json::Map;
 
 use super::{Job, plan};
-use crate::step::REGISTRY;
+use crate::step::{self, REGISTRY};
 
 const PARTIAL_SCORES: &str = "partial-scores";
 const ARBITER_HOLDS_DATA: &str = "arbiter-holds-data";
 const DROPOUTS: &str = "dropouts";
+const NEIGHBOUR_SUMS: &str = "neighbour-sums";
 
 /// The options that reveal more than a plain grant allows.
-pub const CONCESSIONS: [&str; 3] = [PARTIAL_SCORES, ARBITER_HOLDS_DATA, DROPOUTS];
+pub const CONCESSIONS: [&str; 4] = [PARTIAL_SCORES, ARBITER_HOLDS_DATA, DROPOUTS, NEIGHBOUR_SUMS];
 
 /// All that [`Demands::steps`] can hold.
 pub fn step_names() -> Vec<&'static str> {
@@ -41,6 +42,8 @@ pub struct Demands {
     pub arbiter: bool,
     /// Whether it trains a model.
     pub trains: bool,
+    /// Whether it trains on the edges of graphs.
+    pub edges: bool,
 }
 
 impl Demands {
@@ -72,6 +75,7 @@ impl Job {
             horizontal: pooled,
             arbiter: steps.iter().any(|step| step.needs.arbiter),
             trains: steps.iter().any(|step| step.learner),
+            edges: steps.iter().any(|step| step::find(step.uses).is_some_and(|it| it.reads_graph)),
             ..Demands::default()
         };
         if steps.iter().any(|step| step.needs.partial_scores) {
@@ -91,6 +95,13 @@ impl Job {
             demands.cautions.push(
                 "if a site is lost, the others can work out roughly its share of each sum".into(),
             );
+        }
+        if let Some(least) = steps.iter().filter_map(|step| step.needs.neighbour_sums).min() {
+            demands.concessions.push(NEIGHBOUR_SUMS.into());
+            demands.cautions.push(match least {
+                1 => "the other sites get sums of this site's node features, and a sum over one node is that node's features".into(),
+                _ => format!("the other sites get sums of this site's node features, each over {least} or more nodes, and the difference of two sums can show one node's"),
+            });
         }
         if steps.iter().any(|step| step.needs.smallest_sum == Some(2)) {
             demands.cautions.push(

@@ -60,6 +60,7 @@ pub(crate) struct Load {
     /// The most rows that all parties can have in common.
     pub common_rows: f64,
     pub guest_columns: f64,
+    pub guest_edges: f64,
     /// With each category counted as a column.
     pub guest_terms: f64,
     /// Over all hosts together.
@@ -135,6 +136,7 @@ impl Job {
             guest_rows: guest.rows as f64,
             host_rows: hosts.iter().map(|host| host.rows).sum(),
             common_rows: hosts.iter().map(|host| host.rows).fold(guest.rows as f64, f64::min),
+            guest_edges: guest.graph.as_ref().map_or(0.0, |graph| graph.edges as f64),
             guest_columns: guest.fields.len() as f64,
             guest_terms: guest.fields.iter().map(terms).sum::<usize>() as f64,
             host_columns: hosts.iter().map(|host| host.columns).sum(),

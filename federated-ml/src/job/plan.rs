@@ -220,6 +220,12 @@ impl Planner {
 
         let (position, mut order) = (self.steps.len(), Vec::new());
         let inputs = self.sources(entry, written.from, &mut order);
+        if entry.reads_graph && inputs[0].is_some() {
+            order.push(format!(
+                "it takes the whole graph, and holds out `validation` and `test` itself: put it \
+                 first, or give it `from: {TABLE}`"
+            ));
+        }
         let before = inputs[0].map_or_else(Shape::default, |input| self.shapes[input]);
         let shapes = candidates.iter().map(|(_, step)| step.shape(job, before, &mut order));
         let (mut shape, needs) = shapes.reduce(|a, b| (a.0, a.1.and(b.1))).unwrap_or_default();
@@ -288,7 +294,8 @@ impl Planner {
                 }
             }
             _ => problems.push(
-                "`warm_start` needs a job with exactly one learner, which uses labels".into(),
+                "`warm_start` needs a job with exactly one learner, which uses labels and no graph"
+                    .into(),
             ),
         }
     }
@@ -340,7 +347,7 @@ impl Planner {
 
 fn tuning(entry: &Entry, given: &Map<String, Value>, faults: &mut Vec<String>) -> Option<Tuning> {
     if !entry.supervised {
-        faults.push("`cross_validate` is for learners that use labels".into());
+        faults.push("`cross_validate` is for learners that use labels, and not on graphs".into());
         return None;
     }
     let (read, mut found) = (serde_json::from_value::<Tuning>, Vec::new());

@@ -18,7 +18,7 @@ use crate::encoding::Encoding;
 use crate::error::{Error, Result};
 use crate::features::transform::Transform;
 use crate::inputs::{Binding, Inputs};
-use crate::model::{Model, damaged};
+use crate::model::{Model, damaged, needs_graph};
 use crate::psi::Psi;
 use crate::secureboost::model::Fitted as Trees;
 use crate::step::Stage;
@@ -137,6 +137,7 @@ impl Scorer {
                     let (party, hosts) = (model.party().into(), model.hosts().into());
                     return Ok(Self { party, hosts, psi, transforms, learner });
                 }
+                Stage::Graph => return Err(needs_graph()),
                 Stage::Other => {}
             }
         }

@@ -22,6 +22,8 @@ struct Facts {
     /// Before a grant narrows them.
     columns: Vec<String>,
     label: Option<String>,
+    #[serde(default)]
+    edges: bool,
     learns: Vec<Disclosure>,
 }
 
@@ -35,6 +37,8 @@ pub(crate) struct Consent {
     columns: Vec<String>,
     /// The label, if the job reads one here.
     label: Option<String>,
+    /// Whether it reads the edges of a graph.
+    edges: bool,
     /// What each party learns: `step`, `parties` and `learns`.
     #[schema(value_type = Vec<Object>)]
     learns: Vec<Disclosure>,
@@ -56,6 +60,7 @@ impl Party {
         let facts = Facts {
             columns: schema.iter().flat_map(|s| &s.fields).map(|f| f.name.clone()).collect(),
             label: labelled.and_then(|schema| Some(schema.label.as_ref()?.name.clone())),
+            edges: demands.edges && schema.is_some(),
             learns: job.disclosures(model),
         };
         files::save(&self.home.job(id).consent(), &facts)
@@ -70,13 +75,13 @@ impl Party {
         };
         // A crash in the checks can leave a failed job without the file.
         let path = self.home.job(job.id).consent();
-        let Facts { mut columns, label, learns } =
+        let Facts { mut columns, label, edges, learns } =
             if path.exists() { files::load(&path)? } else { Facts::default() };
         if let Some(only) = job.columns.as_ref().map(HashSet::<&String>::from_iter) {
             columns.retain(|name| only.contains(name));
         }
         let (text, digest) = (String::new(), job.digest());
-        let consent = Consent { text, digest, columns, label, learns, uncovered };
+        let consent = Consent { text, digest, columns, label, edges, learns, uncovered };
         Ok(Consent { text: consent.in_words(&job, self.name()), ..consent })
     }
 }
@@ -120,6 +125,7 @@ impl Consent {
             1 => format!("the column {}", named[0]),
             _ => format!("the columns {}", named.join(", ")),
         };
-        format!("the ids{}, and {columns}", label.unwrap_or_default())
+        let edges = if self.edges { ", the edges" } else { "" };
+        format!("the ids{edges}{}, and {columns}", label.unwrap_or_default())
     }
 }

@@ -91,7 +91,7 @@ impl Party {
             return Ok((id, scorer.clone()));
         }
         let scorer =
-            Arc::new(Scorer::new(&self.load_model(&id.to_string())?).cannot("prepare the model")?);
+            Arc::new(Scorer::new(&self.load_model(&id.to_string())?).map_err(Error::invalid)?);
         lock(&self.online.scorers).insert(id, (added, scorer.clone()));
         Ok((id, scorer))
     }

@@ -6,6 +6,7 @@ use axum::body::{Body, HttpBody};
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::{Extension, Json};
+use dataset::graph::Outline;
 use dataset::{Absent, ReadOptions, Schema};
 use futures_util::StreamExt;
 use jiff::Timestamp;
@@ -63,6 +64,32 @@ struct Table {
     weight: Option<String>,
     /// What the reader guessed, and its warnings.
     notes: Vec<String>,
+    /// If the rows are the nodes of a graph.
+    graph: Option<Graph>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Graph {
+    edges: u64,
+    /// The edges that have one end at another party.
+    remote_edges: u64,
+    node_types: Vec<String>,
+    edge_types: Vec<String>,
+    /// The names of the edges' attributes.
+    edge_columns: Vec<String>,
+}
+
+impl From<Outline> for Graph {
+    fn from(graph: Outline) -> Self {
+        let named = |names: Vec<String>| names.into_iter().filter(|it| !it.is_empty()).collect();
+        Self {
+            edges: graph.edges,
+            remote_edges: graph.remote_edges,
+            node_types: named(graph.node_types),
+            edge_types: named(graph.edge_types.into_iter().map(|kind| kind.name).collect()),
+            edge_columns: graph.edge_fields.into_iter().map(|field| field.name).collect(),
+        }
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -104,6 +131,7 @@ impl Table {
             delimiter: schema.delimiter,
             weight: schema.weight,
             notes: schema.notes,
+            graph: schema.graph.map(Graph::from),
         }
     }
 }
@@ -132,7 +160,7 @@ impl Table {
             description = "In place of a body: Parquet files in `shared_storage`, which stay there"),
     ),
     request_body(
-        description = "The file. Its content says which format it has",
+        description = "The file, or a tar file of a graph. Its content says which format it has",
         content(("text/csv"), ("application/octet-stream"))
     ),
     responses((status = CREATED, body = Table))

@@ -6,6 +6,7 @@ mod audit;
 mod checks;
 mod consent;
 mod dashboard;
+mod graphs;
 mod home;
 mod online;
 mod operations;

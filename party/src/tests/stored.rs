@@ -8,7 +8,7 @@ use super::*;
 use crate::restore;
 
 /// Once released, these files never change. A new format gets a folder of its own.
-const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/format-1");
+pub(super) const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/format-1");
 
 /// A bank with one of everything that can be stored, and its answers by route.
 fn furnished() -> (Site, Site, Value) {
@@ -36,7 +36,7 @@ fn furnished() -> (Site, Site, Value) {
     (bank, telco, json!({"answers": answers, "viewer": viewer, "model": own, "scored": scored}))
 }
 
-fn answer(site: &Site, route: &str) -> Value {
+pub(super) fn answer(site: &Site, route: &str) -> Value {
     let Answer { status, text, json } = site.get(route);
     assert_eq!(status, 200, "{route}: {text}");
     if json.is_object() { json } else { text.into() }
@@ -70,14 +70,14 @@ fn assert_whole(site: &Site, record: &Value) {
     assert_eq!(scores, record["answers"][format!("/jobs/{scored}/outputs/predict")]);
 }
 
-fn back_up(site: &Site, to: &Path) {
+pub(super) fn back_up(site: &Site, to: &Path) {
     let mut answer =
         site.request(Method::GET, "/backup").send().unwrap().error_for_status().unwrap();
     answer.copy_to(&mut File::create(to).unwrap()).unwrap();
 }
 
 /// Serves the home that `fill` makes at the path that it is given.
-fn opened(fill: impl FnOnce(&Path)) -> Site {
+pub(super) fn opened(fill: impl FnOnce(&Path)) -> Site {
     let mut site = Site::stopped(&settings("bank"));
     std::fs::remove_dir_all(site.home()).unwrap();
     fill(&site.home());

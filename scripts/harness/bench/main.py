@@ -11,6 +11,8 @@ from typing import NoReturn
 
 from harness.bench import (
     dask,
+    graph,
+    graph_accuracy,
     link,
     load,
     logistic,
@@ -38,6 +40,8 @@ PARTS: dict[str, Callable[[Setup, Path], Report]] = {
     "logistic": logistic.run,
     "load": load.run,
     "online": online.run,
+    "graph": graph.run,
+    "graph-accuracy": graph_accuracy.run,
 }
 
 

@@ -2,21 +2,26 @@
 
 import math
 import random
+import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness import planted
 from harness.binary import ROOT, Cofit
 from harness.integration import tables
 from harness.integration.tables import Row
-from harness.parties import HOST_TABLE, Party, guest_host_and_arbiter, introduce, serving
+from harness.parties import GUEST, HOST_TABLE, Party, guest_host_and_arbiter, introduce, serving
 
 GUEST_FILE = ROOT / "tests/data/breast_cancer_guest.csv"
 HOST_FILE = ROOT / "tests/data/breast_cancer_host.csv"
 
 # The third site, and the table that every site has.
 INSURER, SITE_TABLE = "insurer", "members"
+
+# The graph that the sites share.
+GRAPH_TABLE, NODES, EDGES, COMMUNITY = "payments", 600, 9_000, 150
 
 # The standard deviation of the part of the made-up spending that no column explains.
 SPENDING_NOISE = 2
@@ -61,8 +66,20 @@ def launch(cofit: Cofit, work: Path) -> Iterator[Consortium]:
             add(site, SITE_TABLE, joined[first :: len(sites)])
         for site in sites[1:]:
             site.grant(SITE_TABLE, "dropouts")
+        _share_graph(cofit, work, sites)
         labels = ({row["id"]: row["y"] for row in rows} for rows in (own, spending, claims))
         yield Consortium(guest, host, sites, tables.ids(joined), *labels)
+
+
+def _share_graph(cofit: Cofit, work: Path, sites: list[Party]) -> None:
+    whole = planted.write(work / "graph", NODES, EDGES, COMMUNITY)
+    made = cofit.run("data", "split-graph", whole, f"--parties={len(sites)}", f"--out={work}/parts")
+    for site, part in zip(sites, made["parties"], strict=True):
+        with tarfile.open(work / "graph.tar", "w") as archive:
+            archive.add(part["folder"], "graph")
+        site.upload(GRAPH_TABLE, work / "graph.tar")
+    for site in sites[1:]:
+        site.post("/grants", table=GRAPH_TABLE, to=GUEST, allow=["neighbour-sums"], min_leaf_rows=3)
 
 
 def _spending(row: Row, draw: random.Random) -> Row:

@@ -17,7 +17,7 @@ from harness import workflow
 from harness.binary import Cofit, build
 from harness.failure import Failure
 from harness.faults import disk, kills, network
-from harness.integration import acceptance, consortium, samples
+from harness.integration import acceptance, consortium, graphs, samples
 from harness.process import unwind_on_signals
 
 
@@ -67,8 +67,8 @@ def _results(cofit: Cofit, arguments: argparse.Namespace) -> Iterator[bool]:
                 yield _report(name, partial(check, cofit, Path(work)))
     if arguments.data is None:
         return
-    long_cases = acceptance.LONG_CASES if arguments.full else []
-    for case in workflow.CASES + acceptance.CASES + long_cases:
+    long_cases = acceptance.LONG_CASES + graphs.LONG_CASES if arguments.full else []
+    for case in workflow.CASES + acceptance.CASES + graphs.CASES + long_cases:
         if arguments.only in case.name:
             with TemporaryDirectory() as work:
                 yield _report(case.name, partial(case.check, cofit, arguments.data, Path(work)))

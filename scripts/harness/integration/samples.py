@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from harness import planted
 from harness.binary import ROOT
 from harness.failure import Failure
 from harness.integration import cards, consortium, expect, metrics, tables
@@ -188,8 +189,32 @@ def _kmeans(parties: Consortium, job: Any) -> list[str]:
     ]
 
 
+def _graph_nodes(parties: Consortium, job: Any) -> list[str]:
+    test = [row for site in parties.sites for row in _test_rows(site, job, "graph-nodes")]
+    labels = [planted.label(int(row["id"][1:]), consortium.COMMUNITY) for row in test]
+    accuracy, measured = metrics.accuracy(list(zip(labels, test, strict=True))), job["metrics"]
+    return [
+        expect.close("accuracy", [measured["evaluate"]["test"]["accuracy"]], [accuracy], 1e-12),
+        Bound(at_least=0.95).check("accuracy", accuracy),
+        expect.count("edges dropped", measured["graph-nodes"]["dropped_edges"], 0),
+    ]
+
+
+def _graph_links(parties: Consortium, job: Any) -> list[str]:
+    test = [row for site in parties.sites for row in _test_rows(site, job, "graph-links")]
+    auc, measured = metrics.auc([(row["label"], row) for row in test]), job["metrics"]
+    vectors = [row for site in parties.sites for row in _output(site, job, "graph-embeddings")]
+    return [
+        expect.close("auc", [measured["evaluate"]["test"]["auc"]], [auc], 0.005),
+        Bound(at_least=0.7).check("auc", auc),
+        expect.count("embeddings", sum("e16" in row for row in vectors), consortium.NODES),
+    ]
+
+
 CHECKS: dict[str, Callable[[Consortium, Any], list[str]]] = {
     "early-stopping.yaml": _early_stopping,
+    "graph-links.yaml": _graph_links,
+    "graph-nodes.yaml": _graph_nodes,
     "horizontal-boost.yaml": _across_sites,
     "horizontal-kmeans.yaml": _kmeans,
     "horizontal-logistic.yaml": _private,

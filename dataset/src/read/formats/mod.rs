@@ -14,7 +14,7 @@ use std::path::Path;
 
 use self::delimited::Delimited;
 use self::text::Text;
-use super::record::Source;
+use super::record::{Record, Source, Watched};
 use crate::{Error, Format, ReadOptions, Result, Schema};
 
 const GZIP: &[u8] = b"\x1f\x8b";
@@ -44,6 +44,7 @@ pub(super) struct Opened<'a> {
     path: &'a Path,
     options: &'a ReadOptions,
     form: Form,
+    watch: Option<&'a dyn Fn(&Record)>,
 }
 
 impl<'a> Opened<'a> {
@@ -63,7 +64,7 @@ impl<'a> Opened<'a> {
         } else {
             text_form(path, options)?
         };
-        Ok(Self { path, options, form })
+        Ok(Self { path, options, form, watch: None })
     }
 
     /// One file of partitioned Parquet, with the columns that its folders name. None if it has no rows.
@@ -76,7 +77,12 @@ impl<'a> Opened<'a> {
             return Err(Error::Invalid("this is not a Parquet file".into()));
         }
         let has_rows = parquet::Parquet::open(path, &keys)?.has_rows();
-        Ok(has_rows.then_some(Self { path, options, form: Form::Parquet(keys) }))
+        Ok(has_rows.then_some(Self { path, options, form: Form::Parquet(keys), watch: None }))
+    }
+
+    /// Shows `watch` every record as it is read.
+    pub(super) fn watched(self, watch: &'a dyn Fn(&Record)) -> Self {
+        Self { watch: Some(watch), ..self }
     }
 
     /// Learns what cannot be told from the first rows, and must be known before any is stored.
@@ -90,6 +96,10 @@ impl<'a> Opened<'a> {
 
     pub(super) fn read<T>(&self, visit: impl FnOnce(&mut dyn Source) -> Result<T>) -> Result<T> {
         let Self { path, options, .. } = self;
+        let visit = |source: &mut dyn Source| match self.watch {
+            Some(watch) => visit(&mut Watched { source, watch }),
+            None => visit(source),
+        };
         match &self.form {
             Form::Delimited(byte) => visit(&mut Delimited::new(text(path, options)?, *byte)),
             Form::Sparse(plan) => visit(&mut plan.source(text(path, options)?, options)),

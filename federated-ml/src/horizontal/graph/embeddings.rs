@@ -1,0 +1,116 @@
+//! The step `graph-embeddings`. Each site works on its own graph.
+
+use std::sync::Arc;
+
+use dataset::{Field, Kind, Schema};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::GraphLinks;
+use super::model::Fitted;
+use super::view::{self, View};
+use crate::context::{Context, Role};
+use crate::error::{Error, Result};
+use crate::frame::{Frame, Purpose};
+use crate::job::{Reveals, Who};
+use crate::model::damaged;
+use crate::step::{Definition, Done, Needs, Shape, Stage, Step, restore_sound};
+use crate::{Job, full};
+
+/// After `graph-links`: each site's nodes as rows, with their embeddings as the columns `e1`, `e2` and
+/// so on. They are this step's output, and a horizontal learner can train on them. The column `split` of
+/// the nodes gives the parts.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct GraphEmbeddings {}
+
+impl Definition for GraphEmbeddings {
+    const NAME: &'static str = "graph-embeddings";
+
+    fn plan(&self, input: Shape, problems: &mut Vec<String>) -> Shape {
+        if input.learner != Some(GraphLinks::NAME) {
+            problems.push("it needs embeddings: put `graph-links` before it".into());
+        }
+        Shape { changed: true, ..Shape::default() }
+    }
+
+    fn needs(&self, job: &Job, _: Shape, _: &mut Vec<String>) -> Needs {
+        Needs { smallest_sum: Some(job.hosts.len() + 1), ..Needs::default() }
+    }
+
+    fn restore(fitted: &Value) -> serde_json::Result<Box<dyn Step>> {
+        restore_sound(fitted, |it: &Embedder| it.0.is_sound())
+    }
+}
+
+impl Step for GraphEmbeddings {
+    fn reveals(&self, _: &Job) -> Reveals {
+        vec![(Who::Holders, "over all sites, the number of nodes in each part".into())]
+    }
+
+    fn run(&self, cx: &Context, frame: Frame) -> Result<Done> {
+        let learnt = cx.lineage.learnt().ok_or_else(|| damaged("it has no learner"))?;
+        let done = Embedder::deserialize(learnt).map_err(damaged)?.run(cx, frame)?;
+        Ok(Done { fitted: Some(learnt.clone()), ..done })
+    }
+}
+
+#[derive(Deserialize)]
+struct Embedder(Fitted);
+
+impl Embedder {
+    fn schema(&self, nodes: &Schema) -> Schema {
+        let field = |at| Field { name: format!("e{at}"), kind: Kind::Number, missing: 0 };
+        let fields = (1..=self.0.net.encoder.width()).map(field).collect();
+        Schema { fields, sparse: None, graph: None, ..nodes.without_fields() }
+    }
+}
+
+impl Step for Embedder {
+    fn check(&self, job: &Job, role: Role, schema: &Schema) -> Vec<Error> {
+        self.0.check(job, role, schema)
+    }
+
+    fn reshape(&self, schema: &Schema) -> Option<Schema> {
+        Some(self.schema(schema))
+    }
+
+    fn run(&self, cx: &Context, frame: Frame) -> Result<Done> {
+        let (view, width) = (View::load(&frame)?, self.0.net.encoder.width());
+        let outputs = self.0.outputs(cx, &view)?;
+        let (in_use, purposes) = match cx.job.model {
+            Some(_) => (vec![Purpose::Scored], vec![Purpose::Scored; view.own]),
+            None => {
+                let purposes = view.purposes(None)?;
+                (view::in_use(cx, purposes.iter().copied())?, purposes)
+            }
+        };
+        let part = |purpose| {
+            view.part(
+                purpose,
+                |node| purposes[node] == purpose,
+                |mut rows, nodes| {
+                    let values =
+                        nodes.iter().flat_map(|&node| &outputs[node as usize * width..][..width]);
+                    rows.matrix = rows.matrix.with_values(width, values.copied().collect())?;
+                    Ok(rows)
+                },
+            )
+        };
+        let (schema, parts) = (self.schema(&view.table.schema), in_use.into_iter().map(part));
+        let frame = Frame {
+            schema: Arc::new(schema),
+            parts: parts.collect::<Result<_>>()?,
+            graph: None,
+            ..frame.unscored()
+        };
+        let output =
+            full::rows(&frame, Arc::new(Schema { label: None, ..Schema::clone(&frame.schema) }))?;
+        Ok(Done { frame, metrics: json!({ "rows": view.own }), output: Some(output), fitted: None })
+    }
+
+    fn stage(self: Box<Self>) -> Stage {
+        Stage::Graph
+    }
+}
