@@ -46,9 +46,13 @@ impl<I: Inputs> Zip<I> {
         let made = self.first.run(Call::new(MapBlocks(kernel))?, &self.others)?;
         let call = Call::new(Renumber::<Kn>(PhantomData))?;
         let (mut right, mut jobs, mut guess, mut first_row) = (Vec::new(), Vec::new(), 0, 0);
-        for (part, input) in made.into_iter().zip(self.first.parts.iter()) {
+        let inputs = || self.first.parts.iter();
+        // A cluster batches jobs by their places. Leaving some out would move the others' blocks.
+        let all = self.first.engine.backend.is_remote()
+            && made.iter().zip(inputs()).any(|(part, input)| part.size.rows != input.size.rows);
+        for (part, input) in made.into_iter().zip(inputs()) {
             let rows = part.size.rows as u64;
-            if guess == first_row || rows == 0 {
+            if !all && (guess == first_row || rows == 0) {
                 right.push(Some(part));
             } else {
                 right.push(None);

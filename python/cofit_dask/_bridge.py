@@ -28,6 +28,8 @@ class Bridge:
         # The tasks that leave only a report.
         self._bare: set[int] = set()
         self._fetching: dict[int, asyncio.Task[None]] = {}
+        # Those that workers have sent unasked.
+        self._reports: dict[int, bytes] = {}
         self._supplies: dict[int, asyncio.Future[bytes]] = {}
         self._supplying: set[tuple[str, str]] = set()
         self._turns = asyncio.Semaphore(_ROOTS_AT_ONCE)
@@ -98,6 +100,7 @@ class Bridge:
                     fetching.cancel()
                 self._bundles.pop(id).release()
                 self._bare.discard(id)
+                self._reports.pop(id, None)
 
     def _submit(self, head: Head, name: str, function: Callable[..., Any], *inputs: Any) -> None:
         self._bundles[head["id"]] = self._client.submit(
@@ -111,6 +114,11 @@ class Bridge:
     async def _fetch(self, id: int) -> None:
         future = self._bundles[id]
         if id not in self._bare:
+            with suppress(Exception):  # Whatever went wrong, the gather below meets it too.
+                await future.exception()
+            if (report := self._reports.pop(id, None)) is not None:
+                self._fetching.pop(id, None)
+                return await self._send({"op": "report", "id": id}, report)
             key = ("cofit.report", self._session, id)
             future = self._client.submit(_tasks.report_of, future, key=key, priority=1)
         try:
@@ -133,14 +141,20 @@ class Bridge:
             return f"the scheduler at {self._address} was lost"
         return _reason(error)
 
-    def _wanted(self, event: tuple[float, list[str]]) -> None:
-        key, worker = event[1]
-        if key.startswith(self._session) and (key, worker) not in self._supplying:
-            self._supplying.add((key, worker))
-            self._start(self._supply(key, worker))
-
-    async def _supply(self, key: str, worker: str) -> None:
+    def _hear(self, event: tuple[float, tuple[str, str | bytes]]) -> None:
+        """A report, or the address of a worker that wants a root."""
+        key, said = event[1]
+        if not key.startswith(self._session):
+            return
         id = int(key.rpartition("/")[2])
+        if isinstance(said, bytes):
+            if id in self._bundles:
+                self._reports[id] = said
+        elif (key, said) not in self._supplying:
+            self._supplying.add((key, said))
+            self._start(self._supply(id, key, said))
+
+    async def _supply(self, id: int, key: str, worker: str) -> None:
         async with self._turns:
             if (supply := self._supplies.get(id)) is None:
                 supply = self._supplies[id] = asyncio.get_running_loop().create_future()
@@ -185,7 +199,7 @@ class Bridge:
                 raise ClusterError(f"the worker {worker} needs `pip install 'cofit[dask]'`")
             if isinstance(problem, str):
                 raise ClusterError(f"the worker {worker} {problem}")
-        self._client.subscribe_topic(_tasks.TOPIC, self._wanted)
+        self._client.subscribe_topic(_tasks.TOPIC, self._hear)
         self._places = Places(threads)
         await self._send({"op": "report", "id": id}, str(len(self._places)).encode())
         while True:

@@ -11,7 +11,7 @@ from distributed import Reschedule, get_worker
 from cofit_dask._binary import binary
 from cofit_dask._wire import ClusterError, Head, Opaque
 
-# Where workers ask parties for the blocks of a root.
+# Where workers ask parties for the blocks of a root, and tell them the sizes of new blocks.
 TOPIC = "cofit"
 
 _GLANCE_SECONDS = 0.1
@@ -79,6 +79,10 @@ def run(build: str, work: Opaque, keeps: bool, *inputs: Bundle) -> Bundle | byte
         raise Reschedule
     head, report = _checked(answer.result())
     bundle = Bundle(head["bytes"], report, b"", id)
+    if keeps and report and not head["failed"]:
+        # This saves a task. The scheduler keeps its events, so a failure's text is never one.
+        _, session, number = get_worker().get_current_task()
+        get_worker().log_event(TOPIC, [f"{session}/{number}", report])
     return bundle if keeps else report
 
 

@@ -18,7 +18,7 @@ use crate::segment::Stored;
 use crate::{Cancel, Error, Result};
 
 /// A task costs Dask a few milliseconds, so one covers up to this many blocks.
-const WIDEST: usize = 32;
+const WIDEST: usize = 64;
 /// Dask remembers how it made a block. After this many stages the block goes through the party
 /// and starts afresh, so that neither the scheduler's memory nor a recovery grows with the trees.
 const DEEPEST: u32 = 64;

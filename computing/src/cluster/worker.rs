@@ -90,7 +90,9 @@ pub fn serve_dask_worker() -> Result<()> {
                     });
                     lock(&worker.running).remove(&id);
                     let (head, body) = match answer {
-                        Ok((bytes, body)) => (json!({ "id": id, "bytes": bytes }), body),
+                        Ok((bytes, failed, body)) => {
+                            (json!({ "id": id, "bytes": bytes, "failed": failed }), body)
+                        }
                         Err(error) => (json!({ "id": id, "error": error.to_string() }), Vec::new()),
                     };
                     drop(wire::send(&writer, &head, &body));
@@ -102,7 +104,7 @@ pub fn serve_dask_worker() -> Result<()> {
 }
 
 impl Worker {
-    /// The bytes that are now kept under `id`, and the answer's body.
+    /// The bytes that are now kept under `id`, whether a kernel failed, and the answer's body.
     fn answer(
         &self,
         verb: Verb,
@@ -110,7 +112,7 @@ impl Worker {
         inputs: &[Arc<Bundle>],
         body: &[u8],
         cancel: &Cancel,
-    ) -> Result<(u64, Vec<u8>)> {
+    ) -> Result<(u64, bool, Vec<u8>)> {
         let (bundle, report) = match verb {
             Verb::Run => {
                 let Work { session, what } = decode(body)?;
@@ -128,13 +130,14 @@ impl Worker {
                 let Bundle { session, blocks, failure } = &*inputs[0];
                 let blocks = blocks.iter().cloned().map(Payload::encoded).collect::<Result<_>>()?;
                 let packed = Packed { session: session.id, blocks, failure: failure.clone() };
-                return Ok((0, encode(&packed)?));
+                return Ok((0, false, encode(&packed)?));
             }
-            Verb::Describe | Verb::Stop | Verb::Free => return Ok((0, build()?.into())),
+            Verb::Describe | Verb::Stop | Verb::Free => return Ok((0, false, build()?.into())),
         };
         let bytes = bundle.blocks.iter().map(|block| block.size().bytes).sum();
+        let failed = bundle.failure.is_some();
         lock(&self.bundles).insert(id, Arc::new(bundle));
-        Ok((bytes, report))
+        Ok((bytes, failed, report))
     }
 
     fn session(&self, id: u128) -> Arc<Session> {
