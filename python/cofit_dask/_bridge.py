@@ -16,8 +16,6 @@ from cofit_dask import _tasks
 from cofit_dask._places import Places
 from cofit_dask._wire import LENGTHS, ClusterError, Head, Opaque, opening
 
-_ROOTS_AT_ONCE = 2
-
 
 class Bridge:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -32,7 +30,8 @@ class Bridge:
         self._reports: dict[int, bytes] = {}
         self._supplies: dict[int, asyncio.Future[bytes]] = {}
         self._supplying: set[tuple[str, str]] = set()
-        self._turns = asyncio.Semaphore(_ROOTS_AT_ONCE)
+        # A root is copied several times on its way, so one passes at a time.
+        self._turns = asyncio.Lock()
         self._errands: set[asyncio.Task[None]] = set()
         self._ended: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
 
