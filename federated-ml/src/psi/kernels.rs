@@ -111,7 +111,7 @@ impl Kernel for Pair {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Reblind(pub BlindingKey);
+pub(crate) struct Reblind(pub BlindingKey);
 register!(Reblind, "psi.reblind");
 
 impl Kernel for Reblind {

@@ -13,6 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub(crate) use self::kernels::Reblind;
 use self::lines::Lines;
 pub(crate) use self::matching::Matching;
 use self::matching::Unicode;

@@ -28,6 +28,7 @@ use super::view::{View, is_link};
 use crate::Use;
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::psi::Reblind;
 
 /// A term's worth in a masked sum. Terms are standardised, so no sum nears 2³¹.
 const UNIT: f64 = (1u64 << 32) as f64;
@@ -340,18 +341,5 @@ impl Kernel for Blind {
 
     fn run(&self, _: &Task, names: Input<'_, Self>) -> computing::Result<Vec<Point>> {
         Ok(self.0.blind(&names.values))
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct Reblind(BlindingKey);
-register!(Reblind, "graph.reblind");
-
-impl Kernel for Reblind {
-    type Input = Block<u64, Vec<Point>>;
-    type Output = Vec<Point>;
-
-    fn run(&self, _: &Task, points: Input<'_, Self>) -> computing::Result<Vec<Point>> {
-        self.0.reblind(&points.values).map_err(computing::Error::kernel)
     }
 }

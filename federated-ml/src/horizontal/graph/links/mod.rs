@@ -186,11 +186,12 @@ fn measured(
 ) -> Result<Vec<Pair>> {
     let (mut real, mut pairs, mut trained) =
         (vec![Vec::new(); relations.len()], Vec::new(), Vec::new());
+    let ways = if view.is_directed() { 1 } else { 2 };
     for edge in view.edges.iter().filter(|edge| view.is_own(edge)) {
         let example = example(edge, numbers);
         if example.truth == 1.0 {
-            let ways = [edge.ends, [edge.ends[1], edge.ends[0]]];
-            real[example.relation as usize].extend(&ways[..if view.is_directed() { 1 } else { 2 }]);
+            let both = [edge.ends, [edge.ends[1], edge.ends[0]]];
+            real[example.relation as usize].extend(&both[..ways]);
         }
         match view::purpose(edge.part) {
             _ if is_link(edge) => trained.push((edge.ends, example.relation)),
